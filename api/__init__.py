@@ -1,0 +1,1 @@
+"""Bayesian clustering with parsimonious Dirichlet-process Gaussian mixtures."""

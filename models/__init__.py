@@ -1,0 +1,1 @@
+"""What is believed: checked data, covariance families, priors and the PyMC model."""

@@ -1,0 +1,1 @@
+"""How it is sampled: PyMC step methods over compiled kernels."""

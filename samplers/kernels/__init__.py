@@ -1,0 +1,1 @@
+"""The compiled moves of the sampler, as functions of plain arrays."""

@@ -1,0 +1,1 @@
+"""What the draws say: K, the partition, diagnostics, prediction and plots."""
