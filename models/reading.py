@@ -1,0 +1,153 @@
+"""Turn arrays, lists and data frames into one matrix of floats, or say why that cannot be done."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+from scipy.sparse import issparse
+
+# Covariances hold squares, which leave the range of float64 not far beyond this.
+LARGEST_VALUE = 1e150
+_NAMES_SHOWN = 8
+
+
+class Matrix(NamedTuple):
+    """Numbers with their labels."""
+
+    values: np.ndarray  # (n, d) float64, C order, own copy; NaN is missing
+    columns: tuple[str, ...]
+    named: bool
+    rows: pd.Index
+
+
+def read_matrix(data: Any) -> Matrix:
+    """Read rows of observations. A flat vector or a Series is one column."""
+    frame = _as_frame(data)
+    if frame.shape[0] == 0:
+        raise ValueError("data has no rows. Pass one row for each observation.")
+    if frame.shape[1] == 0:
+        raise ValueError("data has no columns. Pass one column for each measurement.")
+
+    # pandas numbers the columns 0, 1, ... when it is given no names.
+    named = list(frame.columns) != list(range(frame.shape[1]))
+    columns = tuple(str(name) if named else f"x{name}" for name in frame.columns)
+    if repeated := [name for name, count in Counter(columns).items() if count > 1]:
+        raise ValueError(
+            f"Column names are repeated: {list_names(repeated)}. Give each column its own name."
+        )
+
+    values = _as_floats(frame, columns)
+    _check_range(values, columns, frame.index)
+    return Matrix(values, columns, named, frame.index)
+
+
+def list_names(names: Iterable[str]) -> str:
+    """Quote names for a message, cutting a long list short."""
+    return shorten([f"'{name}'" for name in names])
+
+
+def shorten(phrases: list[str]) -> str:
+    """Join phrases with commas, counting those that would make the line too long."""
+    hidden = len(phrases) - _NAMES_SHOWN
+    return ", ".join(phrases[:_NAMES_SHOWN]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
+def _as_frame(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series):
+        return data.to_frame()
+    if isinstance(data, str | bytes | os.PathLike):
+        raise TypeError("data must hold numbers, not a file name. Read it with pandas.read_csv.")
+    if issparse(data):
+        raise TypeError("data is a sparse matrix, and dense data is required: use data.toarray().")
+    if hasattr(data, "dims") and hasattr(data, "to_pandas") and len(data.dims) in (1, 2):
+        return _as_frame(data.to_pandas())  # xarray, whose coordinates name rows and columns
+    if isinstance(data, Mapping):
+        return _from_columns(data)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return pd.DataFrame(list(data))
+
+    try:
+        array = data if np.ma.isMaskedArray(data) else np.asarray(data)
+    except ValueError as error:
+        raise ValueError(
+            "The rows of data differ in length. Fill the missing cells with NaN."
+        ) from error
+    if array.ndim == 0:
+        raise TypeError(
+            f"data must be an array, a list of rows, a Series or a DataFrame, "
+            f"not {type(data).__name__}."
+        )
+    if array.ndim > 2:
+        raise ValueError(
+            f"data has {array.ndim} dimensions, with shape {array.shape}. "
+            "Reshape it to (rows, columns), for example with data.reshape(len(data), -1)."
+        )
+    if array.dtype.names:
+        return pd.DataFrame(array)
+    names = getattr(data, "column_names", getattr(data, "columns", None))  # Arrow, polars
+    return pd.DataFrame(array, columns=names, copy=False)
+
+
+def _from_columns(data: Mapping) -> pd.DataFrame:
+    try:
+        return pd.DataFrame(dict(data))
+    except ValueError as error:
+        raise ValueError(
+            f"data, as a mapping, must hold one flat column per name, all of one length: {error}"
+        ) from error
+
+
+def _as_floats(frame: pd.DataFrame, columns: tuple[str, ...]) -> np.ndarray:
+    unread = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
+    frame = frame.copy(deep=False)
+    refused = []
+    for j in unread:
+        column = frame.iloc[:, j]
+        if column.dtype.kind == "c" or infer_dtype(column) == "complex":
+            raise ValueError(
+                f"Complex data not supported: column '{columns[j]}'. "
+                "Pass its real and imaginary parts as two columns."
+            )
+        try:
+            frame.isetitem(j, _parse(column))
+        except (TypeError, ValueError, OverflowError) as error:
+            refused.append(f"'{columns[j]}' ({error})")
+    if refused:
+        raise TypeError(
+            f"These columns do not hold numbers: {shorten(refused)}. Convert them, or drop them, "
+            "for example with data.select_dtypes('number'). Write missing cells as NaN."
+        )
+    return np.array(frame.to_numpy(dtype=float, na_value=np.nan), order="C")
+
+
+def _parse(column: pd.Series) -> np.ndarray:
+    """Read numbers held as objects or as text. Blank text is a missing cell."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        raise TypeError("categories")
+    if infer_dtype(column).startswith(("date", "time", "period")):
+        raise TypeError("dates or times")
+    cells = column.to_numpy(dtype=object, na_value=np.nan, copy=True)
+    cells[[isinstance(cell, str) and not cell.strip() for cell in cells]] = np.nan
+    return cells.astype(float)
+
+
+def _check_range(values: np.ndarray, columns: tuple[str, ...], rows: pd.Index) -> None:
+    beyond = (values > LARGEST_VALUE) | (values < -LARGEST_VALUE)
+    if not beyond.any():
+        return
+    i, j = np.argwhere(beyond)[0]
+    place = f"Column '{columns[j]}' holds {values[i, j]:g} in row {rows[i]}"
+    if np.isinf(values[i, j]):
+        raise ValueError(
+            f"{place}. Replace infinite values with NaN to treat them as missing, "
+            "or drop those rows."
+        )
+    raise ValueError(
+        f"{place}, too large to square. Rescale the column, or write NaN if the value is missing."
+    )

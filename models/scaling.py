@@ -1,0 +1,71 @@
+"""The centre and scale of a column, safe from gross outliers."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+# A gross outlier lies more than FENCE widths beyond the central 80% of its column: 27 standard
+# deviations for a Gaussian. Groups that hold a tenth of the rows are inside, however far apart.
+TAIL = 0.1
+FENCE = 10.0
+_FEWEST_TO_JUDGE = 10
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Where a column's values lie, gross outliers left out."""
+
+    center: float
+    scale: float
+    low: float
+    high: float
+    noise: float  # the floating-point error of one value
+    n_outliers: int
+
+    @property
+    def constant(self) -> bool:
+        """Whether the values differ by no more than float64 arithmetic can cause."""
+        return self.high - self.low <= 4 * np.spacing(max(abs(self.low), abs(self.high)))
+
+
+def measure_spread(ordered: np.ndarray) -> Spread:
+    """Measure a column from its observed values, given in increasing order."""
+    bulk = _without_outliers(ordered)
+    low, high = float(bulk[0]), float(bulk[-1])
+    width = high - low
+    # On the unit interval, neither a large offset nor extreme units cost any precision.
+    unit = (bulk - low) / (width or 1.0)
+    return Spread(
+        center=low + width * float(unit.mean()),
+        scale=width * float(unit.std(ddof=1)) if width else 0.0,
+        low=low,
+        high=high,
+        noise=_precision(bulk) * max(abs(low), abs(high)),
+        n_outliers=len(ordered) - len(bulk),
+    )
+
+
+def _without_outliers(ordered: np.ndarray) -> np.ndarray:
+    if len(ordered) < _FEWEST_TO_JUDGE:
+        return ordered
+    median = ordered[len(ordered) // 2]
+    n_at_median = np.searchsorted(ordered, median, "right") - np.searchsorted(ordered, median)
+    # A value that fills most of the column says nothing about the spread of the others.
+    reference = np.unique(ordered) if 2 * n_at_median > len(ordered) else ordered
+    trim = min(math.ceil(TAIL * len(reference)), (len(reference) - 1) // 2)
+    low, high = min(reference[trim], median), max(reference[-1 - trim], median)
+    if low == high:
+        return ordered
+    reach = FENCE * (high - low)
+    start, stop = np.searchsorted(ordered, [low - reach, np.nextafter(high + reach, np.inf)])
+    return ordered[start:stop]
+
+
+def _precision(values: np.ndarray) -> float:
+    """Infer the relative precision from the values, since their type may have been widened."""
+    with np.errstate(over="ignore"):
+        single = np.array_equal(values, values.astype(np.float32))
+    # Whole numbers fit float32 without ever having been rounded to it.
+    rounded_to_single = single and not np.array_equal(values, np.rint(values))
+    return float(np.finfo(np.float32 if rounded_to_single else np.float64).eps)
