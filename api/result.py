@@ -1,0 +1,198 @@
+"""`Fit`: the draws of a mixture, and everything that can be read from them."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from parsimix.models.compat import groups_of, make_idata
+from parsimix.result_plots import FitPlots
+from parsimix.result_prediction import positive_integer
+from parsimix.result_view import as_html, as_text
+from parsimix.summaries.clusters import summary_table
+from parsimix.summaries.diagnostics import Verdict, diagnose
+from parsimix.summaries.draws import check_trace, find_variable
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from parsimix.models.mixture import Mixture
+    from parsimix.samplers.run import Run
+
+_LARGE_CACHES = ("_draws", "_matching", "_clusters", "_predictive", "relabelled", "model")
+
+
+class Fit(FitPlots):
+    """A sampled mixture. Summaries are computed when first asked for.
+
+    Everything is in the data's units and column names, and is unaffected by label switching.
+    `parsimix.fit` returns one; build one yourself after calling ``pm.sample``.
+
+    Parameters
+    ----------
+    model : pymc.Model
+        A model that holds a `mixture_model`.
+    idata : DataTree or InferenceData
+        What ``pm.sample`` returned for it.
+
+    Attributes
+    ----------
+    idata : DataTree or InferenceData
+        The raw draws, whose component order changes from draw to draw.
+    mixture : Mixture
+        The checked data, the family and the priors.
+    run : Run or None
+        The sampler's settings, if `parsimix.fit` did the sampling.
+    comparison : DataFrame or None
+        The ranking of the families, if the family was chosen automatically.
+    """
+
+    def __init__(self, model: "pm.Model", idata: Any) -> None:
+        from parsimix.models.pymc_model import mixture_of, plain_posterior
+
+        self._adopt(mixture_of(model), idata, plain_posterior(model, idata), None, None)
+        self.model = model
+
+    @classmethod
+    def from_draws(
+        cls,
+        mixture: "Mixture",
+        idata: Any,
+        run: "Run | None" = None,
+        comparison: pd.DataFrame | None = None,
+    ) -> "Fit":
+        """Build a Fit from draws under the mixture's plain names, without a PyMC model."""
+        fit = cls.__new__(cls)
+        fit._adopt(mixture, idata, groups_of(idata), run, comparison)
+        return fit
+
+    def _adopt(
+        self,
+        mixture: "Mixture",
+        idata: Any,
+        groups: dict[str, xr.Dataset],
+        run: "Run | None",
+        comparison: pd.DataFrame | None,
+    ) -> None:
+        self._groups = check_trace(groups, mixture.table.values.shape)
+        self.mixture, self.idata, self.run, self.comparison = mixture, idata, run, comparison
+
+    @property
+    def family(self) -> str:
+        """The name of the covariance family, such as "VVV"."""
+        return self.mixture.family.name
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the modelled columns."""
+        return list(self.mixture.table.columns)
+
+    @cached_property
+    def model(self) -> "pm.Model":
+        """The PyMC model that the draws follow."""
+        from parsimix.models.pymc_model import build_model
+
+        weights = find_variable(self._groups, "weights")
+        return build_model(self.mixture, None if weights is None else weights.shape[-1])
+
+    @cached_property
+    def diagnostics(self) -> Verdict:
+        """The verdict on convergence, with its ``advice`` and its ``table`` of R-hat and ESS."""
+        return diagnose(self._groups)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the chains pass every check of `diagnostics`."""
+        return self.diagnostics.converged
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The posterior mean weights, of shape (n_clusters,). They sum to 1."""
+        return self._clusters.weights.mean(0)
+
+    @property
+    def means(self) -> np.ndarray:
+        """The posterior mean of each cluster's mean, of shape (n_clusters, n_columns)."""
+        return self._clusters.means.mean(0)
+
+    @property
+    def covariances(self) -> np.ndarray:
+        """The posterior mean covariances, of shape (n_clusters, n_columns, n_columns)."""
+        return self._clusters.covariances.copy()
+
+    @cached_property
+    def relabelled(self) -> Any:
+        """ArviZ data whose ``cluster`` dimension follows `labels` in every draw.
+
+        Its posterior holds ``weights`` and ``volumes`` (cluster), ``means`` and ``sds`` (cluster,
+        column) and ``shapes`` (cluster, axis), largest first. A diagonal family's shapes are by
+        column; the others add ``covariances`` (cluster, column, column_2) and ``orientations``
+        (cluster, column, axis).
+        """
+        return make_idata({"posterior": self._clusters.to_dataset(self.columns)})
+
+    def clusters(self) -> pd.DataFrame:
+        """Give one row for each cluster: ``size``, ``support``, ``weight`` and the means.
+
+        Support is the share of draws in which the cluster has a component of its own.
+        """
+        table = {"size": np.bincount(self._labels), "support": self._matching.distinct.mean(0)}
+        if self._draws.has_parameters:
+            table["weight"] = self.weights
+            table |= {f"mean {name}": x for name, x in zip(self.columns, self.means.T, strict=True)}
+        return pd.DataFrame(table, self._cluster_index)
+
+    def summary(self, prob: float = 0.9) -> pd.DataFrame:
+        """Tabulate each cluster's weight, mean, sd, volume, shape and orientation.
+
+        The volume is det(covariance)^(1/d), the shape is the covariance's eigenvalues over the
+        volume, and the orientation is the unit vector along the longest axis. Whatever the family
+        fixes at the identity is left out.
+
+        Parameters
+        ----------
+        prob : float, default 0.9
+            The probability of the equal-tailed interval from ``lower`` to ``upper``.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by ``cluster``, ``quantity`` and ``of`` (a column or an axis), with columns
+            ``estimate`` (the posterior mean), ``sd``, ``lower`` and ``upper``.
+        """
+        return summary_table(groups_of(self.relabelled)["posterior"], self.mixture.family, prob)
+
+    def extend(self, draws: int, progressbar: bool = False) -> "Fit":
+        """Return a new Fit whose chains have gone on for `draws` more draws each.
+
+        A loaded fit first replays its run from the seed. `progressbar` defaults to False.
+        """
+        total = self._groups["posterior"].sizes["draw"] + positive_integer("draws", draws)
+        if self.run is None:
+            raise ValueError(
+                "Only a fit made by parsimix.fit can be extended. Call pm.sample on fit.model with "
+                "more draws, and pass the result to Fit."
+            )
+        idata = self.run.sample(total, progressbar)
+        return Fit.from_draws(self.mixture, idata, self.run, self.comparison)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write one netCDF file, which `parsimix.load` restores and ArviZ can open.
+
+        An existing file is replaced only once the new one is complete.
+        """
+        from parsimix.storage import save
+
+        save(self, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _LARGE_CACHES}
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)

@@ -1,0 +1,173 @@
+"""Save a `Fit` as one netCDF file and load it again. docs/format.md describes the layout."""
+
+import json
+import os
+from dataclasses import fields
+from importlib.metadata import version
+from numbers import Real
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from parsimix.encoding import decode_frame, decode_index, encode_frame, encode_index
+from parsimix.models.compat import make_idata
+from parsimix.models.mixture import Mixture
+from parsimix.models.rounding import Rounding
+from parsimix.models.table import Table
+from parsimix.result import Fit
+from parsimix.samplers.run import Run
+
+FORMAT = 1
+
+_OWN_GROUP = "parsimix"
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+def save(fit: Fit, path: str | os.PathLike) -> None:
+    """Write `fit` to `path`, replacing an existing file only once the new one is complete."""
+    target = _as_path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to '{path}': the folder does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot save to '{path}': it is a folder. Give a file name.")
+    groups = {name: _with_plain_attributes(group) for name, group in fit._groups.items()}
+    groups[_OWN_GROUP] = _own_group(fit)
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs = {"parsimix_format": FORMAT, "parsimix_version": version("parsimix")}
+    encoding = {f"/{name}": _encoding(group) for name, group in groups.items()}
+    with TemporaryDirectory(dir=target.parent, prefix=".parsimix-") as folder:
+        draft = Path(folder) / "fit.nc"
+        tree.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+
+def load(path: str | os.PathLike) -> Fit:
+    """Restore a fit written by `Fit.save`. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Raises
+    ------
+    FileNotFoundError
+        If there is no such file.
+    ValueError
+        If the file is damaged, is not a saved fit, or is in a newer format.
+    """
+    source = _as_path(path)
+    foreign = f"'{path}' is not a parsimix fit"
+    with source.open("rb") as file:
+        signature = file.read(len(_HDF5_SIGNATURE))
+    if signature != _HDF5_SIGNATURE:
+        cause = "it is not a netCDF-4 file" if signature else "it is empty"
+        raise ValueError(f"{foreign}: {cause}. load reads files written by Fit.save.")
+    try:
+        with xr.open_datatree(source, engine="h5netcdf", phony_dims="sort") as tree:
+            found, writer = tree.attrs.get("parsimix_format"), tree.attrs.get("parsimix_version")
+            if found is not None and found <= FORMAT:
+                return _restore({name: node.to_dataset().load() for name, node in tree.items()})
+    except (OSError, RuntimeError, LookupError, ValueError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"'{path}' is damaged or incomplete ({type(error).__name__}: {error}). "
+            "Copy it again, or fit and save again."
+        ) from error
+    if found is None:
+        raise ValueError(
+            f"{foreign}: Fit.save did not write it. If it holds a trace, open it with ArviZ and "
+            "pass it to Fit(model, idata)."
+        )
+    raise ValueError(
+        f"'{path}' is in format {found}, from the newer parsimix {writer}, and this version reads "
+        f"format {FORMAT}. Upgrade parsimix."
+    )
+
+
+def _as_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a file name, not {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
+def _with_plain_attributes(group: xr.Dataset) -> xr.Dataset:
+    """Write as text the attributes that netCDF cannot hold, such as None and dictionaries."""
+    plain = group.drop_encoding()
+    plain.attrs = {
+        name: value if isinstance(value, Real) and not isinstance(value, bool) else str(value)
+        for name, value in group.attrs.items()
+    }
+    return plain
+
+
+def _encoding(group: xr.Dataset) -> dict[Any, dict[str, Any]]:
+    """Give numbers a checksum, and compress integers: labels shrink, and floats hardly do."""
+    return {
+        name: {"fletcher32": True}
+        | ({"zlib": True, "complevel": 1} if variable.dtype.kind != "f" else {})
+        for name, variable in group.variables.items()
+        if variable.dtype.kind in "biuf" and variable.ndim and variable.size
+    }
+
+
+def _own_group(fit: Fit) -> xr.Dataset:
+    table = fit.mixture.table
+    described = {field.name: getattr(table, field.name) for field in fields(table)}
+    del described["values"], described["input_values"]
+    described["index"] = encode_index(table.index)
+    described["roundings"] = [vars(rounding) for rounding in table.roundings]
+    header = {
+        "table": described,
+        "mixture": fit.mixture.settings(),
+        "run": None if fit.run is None else fit.run.settings,
+        "comparison": None if fit.comparison is None else encode_frame(fit.comparison),
+        "groups": {name: list(group.variables) for name, group in fit._groups.items()},
+    }
+    text = json.dumps(header, default=lambda array: array.tolist())
+    prior = fit.k_prior()
+    return xr.Dataset(
+        {
+            "header": ("byte", np.frombuffer(text.encode(), np.uint8)),
+            "data": (("row", "input_column"), table.input_values),
+            "labels": ("row", fit._labels),
+            "prior_k": ("k", prior.to_numpy()),
+        },
+        {"k": prior.index.to_numpy()},
+    )
+
+
+def _restore(groups: dict[str, xr.Dataset]) -> Fit:
+    own = groups.pop(_OWN_GROUP)
+    header = json.loads(own["header"].values.tobytes())
+    for name, variables in header["groups"].items():
+        if lost := set(variables) - set(groups[name].variables):
+            raise KeyError(f"{name} lacks {sorted(lost)}")
+    mixture = Mixture.from_settings(_table(header["table"], own["data"].values), header["mixture"])
+    run = None if header["run"] is None else Run(mixture, **header["run"])
+    comparison = None if header["comparison"] is None else decode_frame(header["comparison"])
+    fit = Fit.from_draws(mixture, make_idata(groups), run, comparison)
+    # Stored, so that clusters keep their numbers even if a later release searches differently.
+    fit._labels = own["labels"].values.astype(np.int64)
+    fit._prior_k = pd.Series(own["prior_k"].values, own["k"].values)
+    return fit
+
+
+def _table(described: dict[str, Any], data: np.ndarray) -> Table:
+    kept = [described["input_columns"].index(name) for name in described["columns"]]
+    restored = {
+        "values": data.take(kept, axis=1) if described["set_aside"] else data,
+        "input_values": data,
+        "index": decode_index(described["index"]),
+        "roundings": tuple(
+            Rounding(**entry | {"exceptions": np.reshape(entry["exceptions"], (-1, 4))})
+            for entry in described["roundings"]
+        ),
+        **{name: tuple(described[name]) for name in ("columns", "input_columns", "notes")},
+        **{name: np.array(described[name]) for name in ("center", "scale", "resolution")},
+    }
+    return Table(**described | restored)

@@ -1,0 +1,176 @@
+"""The draws of a trace as plain arrays, whichever variables were kept or thinned."""
+
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from scipy.special import entr
+
+from parsimix.summaries.gaussians import Gaussians
+from parsimix.summaries.partitions import Partitions
+
+_MAX_TABLE_CELLS = 2e7  # draws × K²: the contingency tables between the draws and an estimate
+_MAX_REDRAWN_LABELS = 2e7
+
+
+def find_variable(groups: dict[str, xr.Dataset], name: str) -> xr.DataArray | None:
+    """Find a variable in the posterior, or else among the thinned draws."""
+    for group in ("posterior", "thinned"):
+        if name in groups.get(group, ()):
+            return groups[group][name]
+    return None
+
+
+def check_trace(groups: dict[str, xr.Dataset], shape: tuple[int, ...]) -> dict[str, xr.Dataset]:
+    """Check that a trace belongs to data of `shape`, and add K and entropy if it lacks them."""
+    if "posterior" not in groups or groups["posterior"].sizes.get("draw", 0) == 0:
+        raise ValueError("idata holds no posterior draws. Pass what pm.sample returned.")
+    for name, size, unit in (("labels", shape[0], "rows"), ("means", shape[1], "columns")):
+        variable = find_variable(groups, name)
+        if variable is not None and variable.shape[-1] != size:
+            raise ValueError(
+                f"idata was sampled for {variable.shape[-1]} {unit}, but the model has {size}. "
+                "Pass the model that these draws came from."
+            )
+    posterior = groups["posterior"]
+    if "K" in posterior and "entropy" in posterior:
+        return groups
+    if "labels" not in posterior:
+        raise ValueError(
+            "idata lacks 'K' or 'entropy'. Include both in the var_names of pm.sample."
+        )
+    labels = posterior["labels"].values
+    sizes = np.apply_along_axis(np.bincount, 2, labels, minlength=int(labels.max()) + 1)
+    derived = {"K": (sizes > 0).sum(2), "entropy": entr(sizes / shape[0]).sum(2)}
+    variables = {name: (("chain", "draw"), values) for name, values in derived.items()}
+    return groups | {"posterior": posterior.assign(variables)}
+
+
+def spread_out(total: int, wanted: float) -> np.ndarray:
+    """Choose up to `wanted` evenly spaced positions out of `total`."""
+    return np.linspace(0, total - 1, int(np.clip(wanted, 1, total))).round().astype(np.int64)
+
+
+class Draws:
+    """The draws that hold both a partition and, if any were kept, the components' parameters.
+
+    They are numbered chain by chain, from 0 to ``n_chains * len(draw_numbers) - 1``.
+
+    Parameters
+    ----------
+    groups : dict of Dataset
+        The groups of the trace, under the mixture's plain variable names.
+    values : ndarray of shape (n_rows, n_columns)
+        The data, from which labels are redrawn if the trace has none.
+    """
+
+    def __init__(self, groups: dict[str, xr.Dataset], values: np.ndarray) -> None:
+        self.groups = groups
+        self.values = values
+        self.diagonal = find_variable(groups, "variances") is not None
+        self._spread_name = "variances" if self.diagonal else "covariances"
+        names = ("labels", "weights", "means", self._spread_name)
+        found = {name: find_variable(groups, name) for name in names}
+        self._variables = {name: value for name, value in found.items() if value is not None}
+        self.has_parameters = self._variables.keys() >= set(names[1:])
+        self.n_chains = groups["posterior"].sizes["chain"]
+
+    @cached_property
+    def draw_numbers(self) -> np.ndarray:
+        """The ``draw`` coordinates in use, the same for every chain."""
+        if "labels" not in self._variables:
+            self.require_parameters()
+        numbers = min((variable["draw"].values for variable in self._variables.values()), key=len)
+        limit = _MAX_TABLE_CELLS / float(self.groups["posterior"]["K"].max()) ** 2
+        if "labels" not in self._variables:
+            limit = min(limit, _MAX_REDRAWN_LABELS / len(self.values))
+        return numbers[spread_out(len(numbers), max(10, limit / self.n_chains))]
+
+    def __len__(self) -> int:
+        return self.n_chains * len(self.draw_numbers)
+
+    def require_parameters(self) -> None:
+        """Explain what to pass to ``pm.sample`` if the components' parameters were not kept."""
+        if not self.has_parameters:
+            raise ValueError(
+                "This needs the components' parameters, which the trace lacks. Include 'weights', "
+                "'means' and 'covariances' in the var_names of pm.sample, or leave var_names out."
+            )
+
+    def aligned(self, variable: xr.DataArray) -> np.ndarray:
+        """Select a variable's draws in use, with chains and draws on one axis."""
+        if variable.sizes["draw"] != len(self.draw_numbers):
+            variable = variable.sel(draw=self.draw_numbers)
+        return variable.values.reshape(len(self), *variable.shape[2:])
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The weight of every slot, of shape (n_draws, n_slots)."""
+        self.require_parameters()
+        return self.aligned(self._variables["weights"])
+
+    def gaussians(self, draw: np.ndarray, slot: np.ndarray) -> Gaussians:
+        """Gather the components at the given draws and slots, two arrays of one length."""
+        self.require_parameters()
+        chain, position = np.divmod(draw, len(self.draw_numbers))
+
+        def gather(name: str) -> np.ndarray:
+            variable = self._variables[name]
+            stored = variable.get_index("draw").get_indexer(self.draw_numbers)
+            return variable.values[chain, stored[position], slot].astype(float, copy=False)
+
+        return Gaussians(gather("means"), gather(self._spread_name))
+
+    def weighted_slots(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """List the slots of positive weight in `draws`, heaviest first within each draw.
+
+        Returns each one's position in `draws`, and its slot.
+        """
+        weights = self.weights[draws]
+        order = np.argsort(-weights, axis=1)
+        position, rank = np.nonzero(np.take_along_axis(weights, order, axis=1) > 0)
+        return position, order[position, rank]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The slot of every row, of shape (n_draws, n_rows)."""
+        if "labels" in self._variables:
+            return self.aligned(self._variables["labels"])
+        rng = np.random.default_rng(0)
+        labels = np.empty((len(self), len(self.values)), np.min_scalar_type(self.weights.shape[1]))
+        for draw in range(len(self)):
+            _, slots = self.weighted_slots(np.array([draw]))
+            components = self.gaussians(np.full(len(slots), draw), slots)
+            terms = components.log_sums(
+                self.values, self.weights[draw, slots], np.arange(len(slots))
+            )
+            for rows, log_odds in terms:
+                cumulative = np.exp(log_odds - log_odds.max(0)).cumsum(0)
+                chosen = (cumulative < rng.random(len(rows)) * cumulative[-1]).sum(0)
+                labels[draw, rows] = slots[chosen]
+        return labels
+
+    @cached_property
+    def partitions(self) -> Partitions:
+        """The labels, freed of their arbitrary numbering."""
+        return Partitions.from_labels(self.labels)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The rows in each component, of shape (draws, components), from all draws that tell."""
+        sizes = find_variable(self.groups, "sizes")
+        if sizes is not None:
+            return sizes.values.reshape(-1, sizes.shape[-1])
+        return self.partitions.overlaps(np.zeros(len(self.values), np.int64))[..., 0]
+
+    def most_probable_labels(self) -> np.ndarray:
+        """Return the stored labels of highest joint density with the data."""
+        stats = self.groups.get("sample_stats", xr.Dataset())
+        if "labels" not in self._variables or "log_joint" not in stats:
+            raise ValueError(
+                "The most probable draw needs 'labels' among the var_names of pm.sample, "
+                "and the log_joint statistic of parsimix's own step method."
+            )
+        labels = self._variables["labels"]
+        log_joint = stats["log_joint"].sel(draw=labels["draw"]).values
+        return labels.values[np.unravel_index(np.nanargmax(log_joint), log_joint.shape)]

@@ -1,0 +1,65 @@
+"""How the components of each draw correspond to the clusters of the point partition."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from parsimix.summaries.partitions import Partitions
+from parsimix.summaries.point_partition import place_rows
+
+
+@dataclass(frozen=True)
+class Matching:
+    """Links between components and clusters, made through the rows that they share.
+
+    Each component is linked to the cluster that supplies most of its rows, and each cluster to
+    the component that holds most of its rows. So a draw may split a cluster among components, or
+    cover several clusters with one component; they then share it in proportion to their rows.
+
+    Attributes
+    ----------
+    shares : ndarray of shape (n_draws, max_components, n_clusters)
+        Each cluster's share of each component. Sums to 1 over clusters, or to 0 for padding.
+    main : ndarray of shape (n_draws, n_clusters)
+        The component that holds most of each cluster's rows.
+    distinct : ndarray of shape (n_draws, n_clusters)
+        Whether the cluster in turn supplies most of that component's rows.
+    """
+
+    shares: np.ndarray
+    main: np.ndarray
+    distinct: np.ndarray
+
+    @classmethod
+    def between(cls, partitions: Partitions, labels: np.ndarray) -> "Matching":
+        """Match every draw to `labels`, of shape (n_rows,)."""
+        counts = partitions.overlaps(labels)
+        main, supplier = counts.argmax(1), counts.argmax(2)
+        supplies = supplier[:, :, None] == np.arange(counts.shape[2])
+        holds = main[:, None, :] == np.arange(counts.shape[1])[:, None]
+        linked = counts * (supplies | holds)
+        shares = linked / np.maximum(linked.sum(2, keepdims=True), 1)
+        return cls(shares, main, (supplies & holds).any(1))
+
+    def membership(self, partitions: Partitions) -> np.ndarray:
+        """Average each row's shares over the draws, giving shape (n_rows, n_clusters)."""
+        total = np.zeros((len(partitions.codes), self.shares.shape[2]))
+        for draw, shares in enumerate(self.shares):
+            total += shares.take(partitions.codes[:, draw], axis=0)
+        return (total / total.sum(1, keepdims=True))[partitions.atom_of_row]
+
+
+def place_undecided(
+    partitions: Partitions, labels: np.ndarray, incomplete: np.ndarray
+) -> np.ndarray:
+    """Dissolve clusters that only gather rows too incomplete to place.
+
+    Variation of information sets apart a row that is torn between three or more clusters. When
+    missing cells are the cause, and most draws have no such cluster, it is not a finding.
+    """
+    suspect = np.bincount(labels, weights=~incomplete) == 0
+    if suspect.any():
+        suspect &= Matching.between(partitions, labels).distinct.mean(0) < 0.5
+    if suspect.all() or not suspect.any():
+        return labels
+    return place_rows(partitions, labels, suspect[labels])

@@ -1,0 +1,98 @@
+"""The posterior predictive distribution of a new row."""
+
+import numpy as np
+from scipy.special import softmax
+
+from parsimix.models.table import Table
+from parsimix.summaries.draws import Draws, spread_out
+from parsimix.summaries.matching import Matching
+
+_UNSEEN_PER_DRAW = 4
+_MAX_TERMS = 2**14  # Gaussians gathered at once for densities draw by draw
+
+
+def predictive_draws(draws: Draws) -> np.ndarray:
+    """Choose the draws that predictions average over.
+
+    Parameters vary less the more rows were fitted, so fewer draws reach the same precision. The
+    choice ignores the rows to predict, so that a row's result does not depend on its company.
+    """
+    return spread_out(len(draws), np.clip(2e6 / len(draws.values), 24, 500))
+
+
+class Predictive:
+    """The predictive distribution as one large mixture, over draws and their components.
+
+    Each Gaussian in it belongs to a cluster of the point partition, or to no cluster seen so far.
+    """
+
+    def __init__(self, draws: Draws, matching: Matching) -> None:
+        used = predictive_draws(draws)
+        shares, slots = matching.shares[used], draws.partitions.slots[used]
+        self.n_clusters = shares.shape[2]
+        position, component, cluster = np.nonzero(shares)
+        slot = slots[position, component]
+        weight = draws.weights[used[position], slot] * shares[position, component, cluster]
+
+        # Empty slots are exchangeable draws from the prior, so a few can stand for them all.
+        empty = draws.weights[used].astype(float)
+        empty[position, slot] = 0
+        heaviest = np.argsort(-empty, axis=1)[:, :_UNSEEN_PER_DRAW]
+        new_position, rank = np.nonzero(np.take_along_axis(empty, heaviest, axis=1) > 0)
+        new_weight = empty.sum(1)[new_position] / np.bincount(new_position)[new_position]
+
+        self.weights = np.concatenate([weight, new_weight]) / len(used)
+        self.clusters = np.concatenate([cluster, np.full(len(rank), self.n_clusters)])
+        self.gaussians = draws.gaussians(
+            used[np.concatenate([position, new_position])],
+            np.concatenate([slot, heaviest[new_position, rank]]),
+        )
+
+    def log_joint(self, values: np.ndarray) -> np.ndarray:
+        """Compute log p(row, cluster), of shape (n_rows, n_clusters + 1); the last is unseen."""
+        result = np.empty((len(values), self.n_clusters + 1))
+        chunks = self.gaussians.log_sums(values, self.weights, self.clusters, self.n_clusters + 1)
+        for rows, log_sums in chunks:
+            result[rows] = log_sums.T
+        return result
+
+    def probabilities(self, values: np.ndarray) -> np.ndarray:
+        """Compute P(cluster | row, it joins a known one), of shape (n_rows, n_clusters)."""
+        return softmax(self.log_joint(values)[:, :-1], axis=1)
+
+    def novelty(self, values: np.ndarray) -> np.ndarray:
+        """Compute the probability that each row belongs to no cluster seen so far."""
+        log_joint = self.log_joint(values)
+        return np.exp(log_joint[:, -1] - np.logaddexp.reduce(log_joint, axis=1))
+
+    def log_density(self, values: np.ndarray) -> np.ndarray:
+        """Compute the log predictive density of each row's observed cells."""
+        return np.logaddexp.reduce(self.log_joint(values), axis=1)
+
+    def sample(self, n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Draw rows (n_rows, d) and their clusters, with -1 for a cluster not seen so far."""
+        which = rng.choice(len(self.weights), n_rows, p=self.weights / self.weights.sum())
+        clusters = self.clusters[which]
+        return self.gaussians.sample(which, rng), np.where(clusters < self.n_clusters, clusters, -1)
+
+
+def log_density_by_draw(draws: Draws, used: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Evaluate the mixture of each draw in `used`, giving shape (len(used), n_rows)."""
+    result = np.empty((len(used), len(values)))
+    step = max(1, _MAX_TERMS // draws.weights.shape[1])
+    for start in range(0, len(used), step):
+        batch = used[start : start + step]
+        position, slot = draws.weighted_slots(batch)
+        gaussians = draws.gaussians(batch[position], slot)
+        weights = draws.weights[batch[position], slot]
+        for rows, log_sums in gaussians.log_sums(values, weights, position):
+            result[start : start + step, rows] = log_sums
+    return result
+
+
+def plotting_range(table: Table, column: int) -> tuple[float, float]:
+    """Span a column's values with a margin, leaving out any so far off as to flatten the rest."""
+    values = table.values[:, column]
+    near = values[abs(values - table.center[column]) <= 30 * table.scale[column]]
+    margin = 0.08 * (np.ptp(near) or table.scale[column])
+    return float(near.min() - margin), float(near.max() + margin)
