@@ -14,7 +14,6 @@ _BEYOND_CHANCE = 100
 
 def describe_repeats(values: np.ndarray, roundings: Sequence[Rounding], rows: pd.Index) -> str:
     """Say in a sentence which rows are copies of others; empty if there is nothing to report."""
-    chance = math.prod(rounding.tie_chance for rounding in roundings)
     if not all(rounding.tie_chance for rounding in roundings):
         return ""
     complete = np.flatnonzero(~np.isnan(values).any(axis=1))
@@ -29,12 +28,18 @@ def describe_repeats(values: np.ndarray, roundings: Sequence[Rounding], rows: pd
     near = complete
     for j, rounding in enumerate(roundings):
         near = near[np.abs(values[near, j] - values[commonest, j]) <= 1.5 * rounding.step]
-    towers = counts.max() >= _FEWEST_COPIES + 5 * (len(near) - counts.max())
-    too_many = counts @ (counts - 1) > _BEYOND_CHANCE * chance * len(complete) ** 2
-    if chance < 0.5 and (towers or (too_many and not all(r.even for r in roundings))):
+    copies = int(counts.max())
+    towers = copies >= _FEWEST_COPIES + 5 * (len(near) - copies)
+    chance = math.prod(rounding.tie_chance for rounding in roundings)
+    if all(rounding.even for rounding in roundings):
+        unexplained = towers and chance < 0.5  # a lopsided yes-or-no column towers by nature
+    else:
+        expected = chance * len(complete) ** 2
+        unexplained = towers or int(counts @ (counts - 1)) > _BEYOND_CHANCE * expected
+    if unexplained:
         return (
             f"{len(complete) - len(distinct):,} of the rows are repeated copies of others (row "
-            f"{rows[commonest]} appears {counts.max():,} times). Copies may form a cluster of "
+            f"{rows[commonest]} appears {copies:,} times). Copies may form a cluster of "
             "their own; drop them if they are not separate observations."
         )
     return ""

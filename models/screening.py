@@ -35,7 +35,9 @@ def find_collinear(values: np.ndarray, spreads: dict[int, Spread]) -> dict[int, 
     stride = max(1, len(values) // max(_SAMPLE_ROWS, 10 * len(spreads)))
     sample = {j: _standardize(values[::stride, j], spread) for j, spread in spreads.items()}
     # Of two columns that say the same, keep the one with far fewer holes, else the first.
-    order = np.array(sorted(spreads, key=lambda j: round(2 * np.isnan(sample[j]).mean(), 0)))
+    holes = {j: np.isnan(column).mean() for j, column in sample.items()}
+    far_more = min(holes.values()) + 0.25
+    order = np.array(sorted(spreads, key=lambda j: holes[j] > far_more))
     scores = np.column_stack([sample[j] for j in order])
     noise = np.array([spreads[j].noise / spreads[j].scale for j in order])
 
@@ -78,7 +80,7 @@ def _suspects(
         triangle = np.linalg.qr(complete - complete.mean(axis=0), mode="r")
         unexplained = np.abs(np.diag(triangle)) / np.sqrt(len(complete))
         limit = 10 * _tolerance(np.ones(n_columns - 1), noise)
-        for target in np.flatnonzero(unexplained < limit):
+        for target in np.flatnonzero(unexplained < limit).tolist():
             yield target, np.flatnonzero(kept[:target])
         return
 
@@ -92,14 +94,14 @@ def _suspects(
         rows, count = observed[:, target], 0
         for j in ranked:
             rows = rows & observed[:, j]
-            if not _enough(rows.sum(), count + 2):
+            if not _enough(int(rows.sum()), count + 2):
                 break
             count += 1
         yield target, ranked[:count]
 
 
-def _tolerance(slopes: np.ndarray, noise: np.ndarray) -> float:
-    return float(np.clip(2 * (np.abs(slopes) @ noise[:-1] + noise[-1]), _FINEST, _COARSEST))
+def _tolerance(slopes: np.ndarray, noise: np.ndarray, finest: float = _FINEST) -> float:
+    return float(np.clip(2 * (np.abs(slopes) @ noise[:-1] + noise[-1]), finest, _COARSEST))
 
 
 def _exact_slopes(scores: np.ndarray, noise: np.ndarray) -> np.ndarray | None:
@@ -110,4 +112,8 @@ def _exact_slopes(scores: np.ndarray, noise: np.ndarray) -> np.ndarray | None:
     rows -= rows.mean(axis=0)
     slopes = np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0]
     residual = rows[:, -1] - rows[:, :-1] @ slopes
-    return slopes if residual.std() <= _tolerance(slopes, noise) else None
+    # Groups very far apart line up whatever happens inside them, so judge the residual by the
+    # length that the values would span without the voids between groups.
+    gaps = np.diff(np.unique(rows[:, -1]))
+    span = np.clip(np.median(gaps) * len(gaps), _FINEST, 1) if len(gaps) else 1.0
+    return slopes if residual.std() <= _tolerance(slopes, noise, _FINEST * span) else None

@@ -89,15 +89,14 @@ class Table:
 
         Columns are matched by name if both sides have names, and others are then ignored.
         Otherwise they are matched by position among `input_columns`. If the table has several
-        columns, a flat vector or a Series is one row.
+        columns, a flat vector is one row, and so is a Series that is not named after a column.
         """
         if isinstance(new, pd.Series) and len(self.input_columns) > 1:
-            is_column = (str(new.name),) == self.columns
-            new = new.to_frame() if is_column else new.to_frame().T
+            new = new.to_frame() if str(new.name) in self.columns else new.to_frame().T
         if isinstance(new, pd.DataFrame) and self.named:
             wanted = [str(name) in self.columns for name in new.columns]
             if any(wanted):  # the other columns need not be numbers
-                new = new.loc[:, wanted]
+                new = new.loc[:, wanted].rename(columns=str)
 
         matrix = read_matrix(new)
         values, names = matrix.values, matrix.columns
