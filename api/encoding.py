@@ -19,6 +19,12 @@ _LABELS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "date": (dt.date, str, dt.date.fromisoformat),
     "time": (dt.time, str, dt.time.fromisoformat),
     "timedelta": (dt.timedelta, lambda x: str(pd.Timedelta(x)), pd.Timedelta),
+    "period": (pd.Period, lambda x: [str(x), x.freqstr], lambda x: pd.Period(*x)),
+    "interval": (
+        pd.Interval,
+        lambda x: _encode_label((x.left, x.right, x.closed)),
+        lambda x: pd.Interval(*_decode_label(x)),
+    ),
     "decimal": (Decimal, str, Decimal),
     "complex": (complex, str, complex),
     "uuid": (UUID, str, UUID),
@@ -45,8 +51,9 @@ def encode_index(index: pd.Index) -> dict[str, Any]:
     elif isinstance(index, pd.PeriodIndex):
         fields = {"kind": "period", "ordinals": index.asi8.tolist(), "freq": index.freqstr}
     elif isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
-        fields = {"kind": "time", "ticks": index.asi8.tolist(), "dtype": str(index.values.dtype)}
-        fields["zone"] = _zone_name(index)
+        dtype = f"{index.dtype.kind}8[{index.unit}]"
+        fields = {"kind": "time", "ticks": index.asi8.tolist(), "dtype": dtype}
+        fields |= {"zone": _zone_name(index), "regular": index.freq is not None}
     else:
         values = [_encode_label(label) for label in index.tolist()]
         fields = {"kind": "plain", "values": values, "dtype": str(index.dtype)}
@@ -73,6 +80,8 @@ def decode_index(fields: dict[str, Any]) -> pd.Index:
             index = pd.Index(np.array(fields["ticks"], np.int64).view(fields["dtype"]))
             if fields["zone"] is not None:
                 index = index.tz_localize("UTC").tz_convert(fields["zone"])
+            if fields["regular"]:
+                index = type(index)(index, freq="infer")
         case _:
             labels = [_decode_label(value) for value in fields["values"]]
             index = pd.Index(labels, dtype=fields["dtype"], tupleize_cols=False)

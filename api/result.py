@@ -14,7 +14,7 @@ from parsimix.result_prediction import positive_integer
 from parsimix.result_view import as_html, as_text
 from parsimix.summaries.clusters import summary_table
 from parsimix.summaries.diagnostics import Verdict, diagnose
-from parsimix.summaries.draws import check_trace, find_variable
+from parsimix.summaries.draws import check_trace
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -95,8 +95,7 @@ class Fit(FitPlots):
         """The PyMC model that the draws follow."""
         from parsimix.models.pymc_model import build_model
 
-        weights = find_variable(self._groups, "weights")
-        return build_model(self.mixture, None if weights is None else weights.shape[-1])
+        return build_model(self.mixture, self._draws.n_slots)
 
     @cached_property
     def diagnostics(self) -> Verdict:

@@ -39,7 +39,7 @@ class FitCore:
 
     @cached_property
     def _prior_k(self) -> pd.Series:
-        return self.mixture.partition.prior_k(len(self.mixture.table.values))
+        return self.mixture.partition.prior_k(self.mixture.shape[0])
 
     @property
     def _cluster_index(self) -> pd.Index:
@@ -50,6 +50,7 @@ class FitCore:
         """The partition of least expected variation of information, of shape (n_rows,).
 
         Clusters are numbered from the largest, 0, and every other summary uses these numbers.
+        A row with missing cells takes its most probable cluster.
         """
         return self._labels.copy()  # editing it must not change other summaries
 
@@ -68,9 +69,14 @@ class FitCore:
         """
         return counts.k_posterior(self._draws, min_size)
 
-    def k_prior(self) -> pd.Series:
-        """Give the prior P(K = k) for this many rows, indexed by k."""
-        return self._prior_k.rename("prior").rename_axis("k")
+    def k_prior(self, min_size: float = 1) -> pd.Series:
+        """Give the prior P(K = k) for this many rows, indexed by k.
+
+        `min_size` (default 1) is as in `k_posterior`; any other value takes 1,024 simulations.
+        """
+        if min_size == 1:
+            return self._prior_k.rename("prior").rename_axis("k")
+        return counts.simulate_k_prior(self.mixture.partition, self.mixture.shape[0], min_size)
 
     def k_mode(self, min_size: float = 1) -> int:
         """Give the most probable K; `min_size` (default 1) is as in `k_posterior`."""
@@ -90,10 +96,10 @@ class FitCore:
         ----------
         min_size : int or float, optional
             The third column counts only components of this size, as in `k_posterior`. The default
-            is 2% of the rows, and at least 2 rows.
+            is 2% of the rows or a tenth of the mean cluster, whichever is less, and at least 2.
         """
         if min_size is None:
-            min_size = counts.substantial_size(len(self.mixture.table.values))
+            min_size = counts.substantial_size(self._labels)
         return counts.k_table(self._draws, self.k_prior(), min_size)
 
     def partition(self, loss: str = "vi") -> np.ndarray:
@@ -126,7 +132,7 @@ class FitCore:
             Variation of information in bits, or the share of pairs of rows in dispute.
         """
         labels = self._labels if labels is None else np.asarray(labels)
-        n_rows = len(self.mixture.table.values)
+        n_rows = self.mixture.shape[0]
         if labels.shape != (n_rows,) or pd.isna(labels).any():
             raise ValueError(f"labels must hold one label for each of the {n_rows} rows.")
         return expected_loss(self._draws.partitions, labels, loss)
@@ -151,7 +157,7 @@ class FitCore:
         rows : array-like of int or bool, or slice, optional
             Positions of the rows to compare; all by default. More than 16,000 are refused.
         """
-        positions = np.arange(len(self.mixture.table.values))
+        positions = np.arange(self.mixture.shape[0])
         try:
             positions = positions if rows is None else positions[rows].ravel()
         except IndexError as error:

@@ -68,7 +68,7 @@ class FitPlots(FitPrediction):
 
         chosen = self._choose_columns(columns, 2, strict=True)
         if len(chosen) == 2:
-            return plot_contours(self._scene, chosen, self._predictive.log_density, ax)
+            return plot_contours(self._scene, chosen, self._predictive, ax)
         band = self.density(self.mixture.table.columns[chosen[0]], prob=prob)
         return plot_band(self._scene, chosen[0], band, prob, ax)
 
@@ -82,9 +82,7 @@ class FitPlots(FitPrediction):
         """Draw the similarity matrix ordered by cluster, for up to 800 rows spread through it."""
         from parsimix.summaries.plot_partitions import plot_similarity
 
-        return plot_similarity(
-            self._draws.partitions, self._labels, self.membership().to_numpy(), ax
-        )
+        return plot_similarity(self._draws.partitions, self._labels, ax)
 
     @property
     def _scene(self) -> "Scene":

@@ -133,7 +133,7 @@ def _explain_k(fit: "Fit") -> str:
     opening = f"The mode of K is {mode}, but the labels have {_count(found, 'cluster')}"
     if mode < found:
         return f"{opening}: draws merge different ones, and the labels keep those apart."
-    size = substantial_size(len(fit.labels))
+    size = substantial_size(fit._labels)
     return (
         f"{opening}: K also counts components that are tiny or that change from draw to draw. "
         f"Counting those of {size:,} rows or more, the mode is {fit.k_mode(size)}."

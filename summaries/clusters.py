@@ -73,10 +73,12 @@ class Clusters:
             axis, lengths = "column", self.spreads
             log_volumes = np.log(lengths).mean(-1)
         else:
-            # The factor's singular values keep the digits that columns in unlike units would
-            # lose in an eigendecomposition.
-            factors = np.linalg.cholesky(self.spreads)
+            # With the widest column first, the factor's singular values keep the digits that
+            # columns in unlike units would lose in an eigendecomposition.
+            order = np.argsort(-np.einsum("kii->i", self.covariances))
+            factors = np.linalg.cholesky(self.spreads[..., order[:, None], order])
             directions, roots, _ = np.linalg.svd(factors)
+            directions = directions[..., order.argsort(), :]
             axis, lengths = "axis", roots**2
             log_volumes = 2 * np.log(_diagonals(factors)).mean(-1)
             variables["covariances"] = (("column", "column_2"), self.spreads)

@@ -102,7 +102,7 @@ def _invariant_traces(groups: dict[str, xr.Dataset]) -> Iterator[tuple[str, np.n
     leading = [name for name in ("K", "entropy", "log_likelihood") if name in variables]
     for name in [*leading, *sorted(variables.keys() - {*leading, *_FAMILY_PARTS})]:
         variable = variables[name]
-        if {"row", "component"} & set(variable.dims):
+        if {"row", "component", "stick"} & set(variable.dims):
             continue
         values = variable.values.reshape(*variable.shape[:2], -1)
         if 0 < values.shape[2] <= _MAX_ELEMENTS:

@@ -89,6 +89,14 @@ class Draws:
     def __len__(self) -> int:
         return self.n_chains * len(self.draw_numbers)
 
+    @property
+    def n_slots(self) -> int:
+        """The size of the component dimension, or as much of it as the labels reveal."""
+        for group in self.groups.values():
+            if "component" in group.sizes:
+                return group.sizes["component"]
+        return int(self.labels.max()) + 1
+
     def require_parameters(self) -> None:
         """Explain what to pass to ``pm.sample`` if the components' parameters were not kept."""
         if not self.has_parameters:
@@ -137,7 +145,7 @@ class Draws:
         if "labels" in self._variables:
             return self.aligned(self._variables["labels"])
         rng = np.random.default_rng(0)
-        labels = np.empty((len(self), len(self.values)), np.min_scalar_type(self.weights.shape[1]))
+        labels = np.empty((len(self), len(self.values)), np.min_scalar_type(self.n_slots))
         for draw in range(len(self)):
             _, slots = self.weighted_slots(np.array([draw]))
             components = self.gaussians(np.full(len(slots), draw), slots)

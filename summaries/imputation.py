@@ -18,7 +18,7 @@ def impute(draws: Draws, prob: float) -> pd.DataFrame:
     incomplete, first_cell = np.unique(row, return_index=True)
     used = spread_out(len(draws), np.clip(_MAX_CELLS / max(len(row), 1), 100, 1000))
     result = np.empty((len(row), 4))
-    n_slots = draws.weights.shape[1]
+    n_slots = draws.n_slots
     chunk = max(1, _MAX_CELLS // (len(used) * draws.values.shape[1]))
     for batch, observed in missing_patterns(draws.values[incomplete], chunk):
         rows = incomplete[batch]

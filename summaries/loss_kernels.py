@@ -51,7 +51,7 @@ def move(tables: Tables, atoms: np.ndarray, targets: np.ndarray) -> float:
 
 
 @njit(cache=True, nogil=True)
-def sweep(tables: Tables, atoms: np.ndarray, may_open: bool) -> float:
+def sweep(tables: Tables, atoms: np.ndarray) -> float:
     """Move each atom in turn to its best cluster, and return the change in loss."""
     codes, atom_sizes, component_sizes, f, labels, sizes, counts = tables
     n_draws = codes.shape[1]
@@ -75,7 +75,7 @@ def sweep(tables: Tables, atoms: np.ndarray, may_open: bool) -> float:
                 continue
 
         target[0] = home
-        offer_empty = may_open
+        offer_empty = True
         for cluster in range(len(sizes)):
             if cluster == home or (sizes[cluster] == 0 and not offer_empty):
                 continue

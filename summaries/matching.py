@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from parsimix.summaries.partitions import Partitions
-from parsimix.summaries.point_partition import place_rows
+from parsimix.summaries.point_partition import number_by_size
 
 
 @dataclass(frozen=True)
@@ -52,14 +52,12 @@ class Matching:
 def place_undecided(
     partitions: Partitions, labels: np.ndarray, incomplete: np.ndarray
 ) -> np.ndarray:
-    """Dissolve clusters that only gather rows too incomplete to place.
+    """Put each row with missing cells in its most probable cluster.
 
-    Variation of information sets apart a row that is torn between three or more clusters. When
-    missing cells are the cause, and most draws have no such cluster, it is not a finding.
+    Variation of information sets apart a row that is torn between three or more clusters, or
+    files it with an unrelated outlier. When missing cells are the cause, that is not a finding.
     """
-    suspect = np.bincount(labels, weights=~incomplete) == 0
-    if suspect.any():
-        suspect &= Matching.between(partitions, labels).distinct.mean(0) < 0.5
-    if suspect.all() or not suspect.any():
+    if not incomplete.any():
         return labels
-    return place_rows(partitions, labels, suspect[labels])
+    likeliest = Matching.between(partitions, labels).membership(partitions).argmax(1)
+    return number_by_size(np.where(incomplete, likeliest, labels))

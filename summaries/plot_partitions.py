@@ -31,23 +31,24 @@ def plot_k(table: pd.DataFrame, ax: Any) -> Axes:
     return ax
 
 
-def plot_similarity(
-    partitions: Partitions, labels: np.ndarray, membership: np.ndarray, ax: Any
-) -> Axes:
-    """Draw the similarity matrix, with rows by cluster and from the most certain down."""
+def plot_similarity(partitions: Partitions, labels: np.ndarray, ax: Any) -> Axes:
+    """Draw the similarity matrix, with rows by cluster and from its most typical down."""
     ax = single_axes(ax, (5.6, 4.6))
-    order = np.lexsort((-membership[np.arange(len(labels)), labels], labels))
-    rows = order[spread_out(len(order), _MAX_ROWS)]
+    rows = np.argsort(labels, kind="stable")[spread_out(len(labels), _MAX_ROWS)]
+    matrix = similarity(partitions, rows)
+    typicality = matrix.sum(1, where=labels[rows, None] == labels[rows])
+    order = np.lexsort((-typicality, labels[rows]))
     extent = (0, len(rows), len(rows), 0)
-    image = ax.imshow(similarity(partitions, rows), cmap="Blues", vmin=0, vmax=1, extent=extent)
+    image = ax.imshow(matrix[np.ix_(order, order)], cmap="Blues", vmin=0, vmax=1, extent=extent)
     ax.figure.colorbar(image, ax=ax, label="probability of sharing a component")
 
     clusters, starts, sizes = np.unique(labels[rows], return_index=True, return_counts=True)
     for start, size in zip(starts, sizes, strict=True):
         ax.add_patch(Rectangle((start, start), size, size, fill=False, color=COLOURS[1], lw=0.8))
-    named = sizes >= len(rows) / 30  # the numbers of narrower clusters would collide
+    named = sizes >= len(rows) / 40  # the numbers of narrower clusters would collide
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_ticks((starts + sizes / 2)[named], clusters[named], fontsize="x-small")
+    ax.tick_params(axis="x", labelrotation=90 if named.sum() > 10 else 0)
     sampled = f" ({len(rows):,} of {len(labels):,})" if len(rows) < len(labels) else ""
     ax.set(xlabel=f"rows, by cluster{sampled}", ylabel="rows, by cluster")
     return ax

@@ -45,8 +45,8 @@ def single_axes(ax: Any, size: tuple[float, float] = (6.0, 4.2)) -> Axes:
 
 def write_number(ax: Axes, cluster: int, x: float, y: float, va: str = "center") -> None:
     """Name a cluster in place, so that no reader depends on colour."""
-    halo = [withStroke(linewidth=2.5, foreground="white")]
-    style: dict[str, Any] = {"fontsize": 9, "weight": "bold", "color": "black"}
+    halo = [withStroke(linewidth=1.5, foreground="white")]
+    style: dict[str, Any] = {"fontsize": 7, "weight": "bold", "color": "black"}
     ax.annotate(str(cluster), (x, y), ha="center", va=va, path_effects=halo, **style)
 
 
@@ -73,13 +73,11 @@ class Scene:
     @property
     def point_area(self) -> float:
         """A marker size that shrinks as points crowd."""
-        return float(np.clip(400 / np.sqrt(len(self.shown)), 4, 24))
+        return float(np.clip(400 / np.sqrt(len(self.shown)), 6, 24))
 
     def separating_columns(self, most: int) -> list[int]:
         """Choose columns in turn, each best at parting the clusters that are still confused."""
-        frame = pd.DataFrame(
-            (self.table.values[self.shown] - self.table.center) / self.table.scale
-        )
+        frame = pd.DataFrame((self.table.values[self.shown] - self.table.center) / self.table.scale)
         clusters = frame.groupby(self.labels[self.shown])
         means, variances = clusters.mean().to_numpy(), clusters.var().fillna(1).to_numpy()
         gaps = np.nan_to_num(

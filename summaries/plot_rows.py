@@ -1,6 +1,5 @@
 """Plots in the space of the data: clusters, uncertainty and predictive density."""
 
-from collections.abc import Callable
 from itertools import product
 from typing import Any
 
@@ -12,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from parsimix.summaries.plot_parts import COLOURS, Scene, colour, marker, single_axes, write_number
-from parsimix.summaries.predictive import plotting_range
+from parsimix.summaries.predictive import Predictive, plotting_range
 
 _MAX_LEGEND = 8
 _CONTOUR_MASSES = (0.95, 0.8, 0.5)
@@ -71,20 +70,21 @@ def plot_band(scene: Scene, column: int, band: pd.DataFrame, prob: float, ax: An
     return ax
 
 
-def plot_contours(
-    scene: Scene, pair: list[int], log_density: Callable[[np.ndarray], np.ndarray], ax: Any
-) -> Axes:
+def plot_contours(scene: Scene, pair: list[int], predictive: Predictive, ax: Any) -> Axes:
     """Shade the regions of highest predictive density in the plane of two columns."""
+
+    def log_density(points: np.ndarray) -> np.ndarray:
+        rows = np.full((len(points), len(scene.table.columns)), np.nan)
+        rows[:, pair] = points
+        return predictive.log_density(rows)
+
     ax = single_axes(ax)
     x, y = np.meshgrid(*(np.linspace(*plotting_range(scene.table, c), 120) for c in pair))
-    grid = np.full((x.size, len(scene.table.columns)), np.nan)
-    grid[:, pair] = np.column_stack([x.ravel(), y.ravel()])
-    heights = log_density(grid)
-    ranked = np.sort(heights)[::-1]
-    mass = np.exp(ranked - ranked[0]).cumsum()
-    levels = np.interp(_CONTOUR_MASSES, mass / mass[-1], ranked)
-    # Levels must rise strictly, even if one cell of the grid holds most of the mass.
-    levels = np.append(levels, ranked[0] + 1) + 1e-9 * np.arange(len(levels) + 1)
+    heights = log_density(np.column_stack([x.ravel(), y.ravel()]))
+    # Simulated rows give levels that also count the mass out of view.
+    simulated = predictive.sample(4000, np.random.default_rng(0))[0][:, pair]
+    levels = np.quantile(log_density(simulated), 1 - np.array(_CONTOUR_MASSES))
+    levels = np.append(levels, max(levels[-1], heights.max()) + 1)
     shades = plt.get_cmap("Blues")(np.linspace(0.18, 0.62, len(_CONTOUR_MASSES)))
     ax.contourf(x, y, heights.reshape(x.shape), levels, colors=shades)
     points = scene.table.values[np.ix_(scene.shown, pair)].T

@@ -67,16 +67,6 @@ def point_partition(partitions: Partitions, loss: str = "vi") -> np.ndarray:
     return number_by_size(search.tables.labels[partitions.atom_of_row])
 
 
-def place_rows(partitions: Partitions, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Move whole clusters, marked by the mask `rows`, into the others at least expected VI."""
-    search = _Search(partitions, "vi", slice(None))
-    start = np.empty(len(partitions.atom_sizes), np.int64)
-    start[partitions.atom_of_row] = np.where(rows, UNPLACED, labels)
-    search.start_from(start)
-    sweep(search.tables, np.flatnonzero(start == UNPLACED), False)
-    return number_by_size(search.tables.labels[partitions.atom_of_row])
-
-
 def expected_loss(partitions: Partitions, labels: np.ndarray, loss: str = "vi") -> float:
     """Average the loss of `labels` over the draws.
 
@@ -86,7 +76,7 @@ def expected_loss(partitions: Partitions, labels: np.ndarray, loss: str = "vi") 
     f = _loss_function(loss)
     shares = partitions.overlaps(pd.factorize(labels)[0]) / len(labels)
     total = f(shares.sum(1)).sum() + f(shares.sum(2)).sum() - 2 * f(shares).sum()
-    return float(total / len(shares))
+    return max(float(total / len(shares)), 0.0)
 
 
 def number_by_size(labels: np.ndarray) -> np.ndarray:
@@ -141,10 +131,10 @@ class _Search:
     def descend(self, rng: np.random.Generator) -> None:
         """Move atoms and merge clusters until neither lowers the loss."""
         if (self.tables.labels == UNPLACED).any():
-            self.loss += sweep(self.tables, rng.permutation(self.atoms), True)
+            self.loss += sweep(self.tables, rng.permutation(self.atoms))
         while True:
             before = self.loss
-            self.loss += sweep(self.tables, self.atoms, True)
+            self.loss += sweep(self.tables, self.atoms)
             while self._merge_best_pair():
                 pass
             if self.loss >= before - self.tolerance:
@@ -157,7 +147,7 @@ class _Search:
             kept, kept_loss = labels.copy(), self.loss
             atoms = self._graft(rng) if attempt % 2 else self._dissolve(rng)
             for _ in range(2):
-                self.loss += sweep(self.tables, rng.permutation(atoms), True)
+                self.loss += sweep(self.tables, rng.permutation(atoms))
             if self.loss < kept_loss - self.tolerance:
                 self.descend(rng)
             else:

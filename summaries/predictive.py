@@ -17,7 +17,7 @@ def predictive_draws(draws: Draws) -> np.ndarray:
     Parameters vary less the more rows were fitted, so fewer draws reach the same precision. The
     choice ignores the rows to predict, so that a row's result does not depend on its company.
     """
-    return spread_out(len(draws), np.clip(2e6 / len(draws.values), 24, 500))
+    return spread_out(len(draws), np.clip(2e6 / len(draws.values), 16, 500))
 
 
 class Predictive:
@@ -79,7 +79,7 @@ class Predictive:
 def log_density_by_draw(draws: Draws, used: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Evaluate the mixture of each draw in `used`, giving shape (len(used), n_rows)."""
     result = np.empty((len(used), len(values)))
-    step = max(1, _MAX_TERMS // draws.weights.shape[1])
+    step = max(1, _MAX_TERMS // draws.n_slots)
     for start in range(0, len(used), step):
         batch = used[start : start + step]
         position, slot = draws.weighted_slots(batch)

@@ -1,0 +1,90 @@
+"""How much the number of clusters owes to the partition prior."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from parsimix.fitting import fit
+from parsimix.models.partitions import DirichletProcess, MixtureOfFiniteMixtures, PartitionPrior
+from parsimix.result import Fit
+from parsimix.summaries.counts import format_set, substantial_size
+from parsimix.summaries.partitions import Partitions
+from parsimix.summaries.point_partition import expected_loss
+
+
+def sensitivity(
+    data: Any, partitions: Iterable[PartitionPrior] | None = None, **options: Any
+) -> pd.DataFrame:
+    """Fit again under other partition priors, and tabulate what each says about K.
+
+    The family and the component prior stay those of the first row.
+
+    Parameters
+    ----------
+    data : Fit, or data as for `fit`
+        A Fit becomes the first row.
+    partitions : sequence of partition priors, optional
+        By default: the default prior, Dirichlet processes that expect 2 and 10 clusters, and a
+        mixture of finite mixtures.
+    **options
+        Passed to `fit`, such as ``draws`` or ``random_seed``.
+
+    Returns
+    -------
+    DataFrame
+        One row for each prior. ``prior_mean``, ``mean``, ``mode`` and ``credible_set`` (90%)
+        describe K, and ``mode_large`` leaves out tiny components, as `Fit.k_table` does.
+        ``n_clusters`` counts the labels, ``distance`` is their variation of information from the
+        first row's, in bits, and ``converged`` is the verdict.
+    """
+    if "partition" in options:
+        raise TypeError("Pass the partition priors as a list, in partitions=.")
+    priors = None if partitions is None else _check_priors(partitions)
+    if isinstance(data, Fit):
+        if fixed := sorted({"family", "prior", "standardize", "resolution"} & options.keys()):
+            raise TypeError(f"A Fit brings its own {', '.join(fixed)}: pass the data to change it.")
+        first = data
+    else:
+        first = fit(data, partition=priors.pop(0) if priors else None, **options)
+    mixture = first.mixture
+    if priors is None:
+        priors = _default_priors(len(first.labels))
+        priors = [prior for prior in priors if repr(prior) != repr(mixture.partition)]
+    options |= {"family": first.family, "prior": mixture.prior, "standardize": mixture.standardize}
+
+    rows = [_describe(first, first.labels)]
+    rows += [_describe(fit(mixture.table, partition=p, **options), first.labels) for p in priors]
+    return pd.DataFrame(rows).set_index("partition")
+
+
+def _check_priors(partitions: Any) -> list[PartitionPrior]:
+    priors = list(partitions) if isinstance(partitions, Iterable) else [partitions]
+    if not priors or not all(isinstance(prior, PartitionPrior) for prior in priors):
+        raise TypeError(
+            "partitions must be a list of partition priors, such as "
+            f"[px.DirichletProcess(0.1), px.DirichletProcess(5)], not {partitions!r}."
+        )
+    return priors
+
+
+def _default_priors(n_rows: int) -> list[PartitionPrior]:
+    expecting = [DirichletProcess.expecting(k, n_rows) for k in (2, 10) if k < n_rows]
+    return [DirichletProcess(), *expecting, MixtureOfFiniteMixtures()]
+
+
+def _describe(result: Fit, reference: np.ndarray) -> dict[str, Any]:
+    prior, posterior = result.k_prior(), result.k_posterior()
+    distance = expected_loss(Partitions.from_labels(reference[None]), result.labels)
+    return {
+        "partition": repr(result.mixture.partition),
+        "prior_mean": prior @ prior.index,
+        "mean": posterior @ posterior.index,
+        "mode": result.k_mode(),
+        "credible_set": format_set(result.k_credible_set()),
+        "mode_large": result.k_mode(substantial_size(reference)),
+        "n_clusters": result.n_clusters,
+        "distance": distance,
+        "converged": result.converged,
+    }
