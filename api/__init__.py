@@ -1,1 +1,52 @@
 """Bayesian clustering with parsimonious Dirichlet-process Gaussian mixtures."""
+
+from importlib.metadata import version
+from typing import Any
+
+from parsimix import datasets
+from parsimix.checking import check_sampler
+from parsimix.fitting import fit
+from parsimix.modelling import mixture_model
+from parsimix.models.families import families
+from parsimix.models.partitions import (
+    DirichletProcess,
+    FiniteMixture,
+    MixtureOfFiniteMixtures,
+    PartitionPrior,
+    PitmanYor,
+)
+from parsimix.models.priors import ComponentPrior
+from parsimix.result import Fit
+from parsimix.samplers.label_step import LabelGibbs
+from parsimix.samplers.step import MixtureGibbs
+from parsimix.sensitivity import sensitivity
+from parsimix.storage import load
+
+__version__ = version("parsimix")
+__all__ = [
+    "ComponentPrior",
+    "DirichletProcess",
+    "FiniteMixture",
+    "Fit",
+    "LabelGibbs",
+    "MixtureGibbs",
+    "MixtureOfFiniteMixtures",
+    "PartitionPrior",
+    "PitmanYor",
+    "check_sampler",
+    "datasets",
+    "families",
+    "fit",
+    "load",
+    "mixture_model",
+    "sensitivity",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """scikit-learn is optional, so its estimator is imported when first asked for."""
+    if name != "ParsimixMixture":
+        raise AttributeError(f"module 'parsimix' has no attribute {name!r}")
+    from parsimix.estimator import ParsimixMixture
+
+    return ParsimixMixture

@@ -86,7 +86,7 @@ class Family:
 # fmt: off
 _ALL = (
     Family("EII", "λI", "spheres of one size", Form.SPHERE),
-    Family("VII", "λₖI", "spheres of any size", Form.SPHERE, own_volume=True),
+    Family("VII", "λₖI", "spheres of any size", Form.SPHERE, own_form=True),
     Family("EEI", "λA", "identical ellipsoids along the columns", Form.AXES),
     Family("VEI", "λₖA", "ellipsoids of one shape and any size, along the columns",
            Form.AXES, own_volume=True),

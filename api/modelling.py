@@ -1,0 +1,120 @@
+"""`mixture_model`: a mixture as a PyMC model, with a truncation sized from the data."""
+
+import math
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from parsimix.arguments import check_count
+from parsimix.models.mixture import Mixture, specify
+from parsimix.models.partitions import DirichletProcess, PartitionPrior
+from parsimix.models.priors import ComponentPrior
+from parsimix.models.pymc_model import add_mixture
+from parsimix.models.variables import breaks_sticks, label_dtype
+from parsimix.samplers.run import Run, check_memory
+from parsimix.samplers.trace import slot_bytes
+
+MOST_COMPONENTS = 10_000
+_LARGE_TRACE = 1e9
+_USUAL_DRAWS = 4 * 2000
+_PILOT_ROWS = 10_000
+
+
+def mixture_model(
+    data: Any,
+    family: str = "VVV",
+    *,
+    partition: PartitionPrior | None = None,
+    prior: ComponentPrior | None = None,
+    standardize: bool = True,
+    resolution: Any = "auto",
+    truncation: int | None = None,
+) -> pm.Model:
+    """Build a Gaussian mixture as a PyMC model, which plain ``pm.sample()`` then samples.
+
+    Inside a ``with pm.Model()`` block the mixture is added to that model. To hold several, give
+    each a named model of its own: ``with pm.Model("first"): ...``.
+
+    Parameters
+    ----------
+    data, partition, prior, standardize, resolution
+        As in `fit`.
+    family : str, default "VVV"
+        One of `families`.
+    truncation : int, optional
+        Components to store. By default a short pilot run sets it so high that it does not bind.
+
+    Returns
+    -------
+    pymc.Model
+        With ``weights`` and ``sizes`` (component), ``means`` (component, column), ``covariances``
+        (component, column, column_2), ``labels`` (row), ``K``, ``entropy`` and the observed ``x``
+        (row, column), all in the data's units.
+    """
+    mixture = specify(data, family, partition, prior, standardize, resolution)
+    check_memory(mixture, chains=1, draws=1)
+    if truncation is None:
+        truncation = choose_truncation(mixture, _pilot_k(mixture))
+    if check_count("truncation", truncation, 1 + breaks_sticks(mixture)) > MOST_COMPONENTS:
+        raise ValueError(
+            f"The model would have {truncation:,} components, above the limit of "
+            f"{MOST_COMPONENTS:,}. Lower truncation or alpha, or use px.fit, which stores fewer."
+        )
+    _warn_of_large_trace(mixture, truncation)
+    model = pm.Model.get_context(error_if_none=False) or pm.Model()
+    add_mixture(model, mixture, truncation)
+    return model
+
+
+def _pilot_k(mixture: Mixture) -> int:
+    """The clusters that one short chain finds, with defaults in place of the user's variables."""
+    n = mixture.shape[0]
+    rows = np.random.default_rng(0).permutation(n)[:_PILOT_ROWS]
+    pilot = replace(
+        mixture,
+        table=mixture.table.take(rows),
+        partition=DirichletProcess() if mixture.partition.variables else mixture.partition,
+        prior=mixture.prior.given(**dict.fromkeys(mixture.prior.variables)),
+    )
+    run = Run(pilot, chains=1, tune=0, seed=0, cores=1)
+    run.advance(10)
+    return max(len(draw.sizes) for draw in run.workers[0].draws)
+
+
+def choose_truncation(mixture: Mixture, k: int) -> int:
+    """Components enough for the prior, and for a posterior with about `k` clusters."""
+    n, partition = mixture.shape[0], mixture.partition
+    many = math.ceil(1.25 * k + 4 * math.sqrt(k) + 2)
+    if not breaks_sticks(mixture):
+        most = min(n, max(many + 16, int(partition.prior_k(n).cumsum().searchsorted(1 - 1e-5)) + 2))
+        allowed = np.flatnonzero(np.isfinite(partition.from_prior()[0].log_v_table(n, most)))
+        return most if partition.variables else int(allowed[-1])
+    # Some row passes T sticks with probability below n (alpha / (alpha + 1))^T.
+    alphas, risk = [vars(prior)["alpha"] for prior in partition.from_prior()], 1e-9
+    alpha = float(np.quantile(alphas, 0.99))
+    if len(alphas) > 1:  # a learned alpha is seldom as high as this
+        alpha, risk = max(alpha, many / math.log1p(n / many) / 1.5), 1e-5
+    return 2 + math.ceil(math.log(n / risk) / math.log1p(1 / alpha))
+
+
+def _warn_of_large_trace(mixture: Mixture, truncation: int) -> None:
+    (n, d), bounds = mixture.shape, mixture.table.bounds()
+    parameters = truncation * (slot_bytes(mixture) + 8 * d * d * mixture.family.diagonal)
+    labels = n * label_dtype(truncation).itemsize
+    cells = 0 if bounds is None else 8 * np.count_nonzero(bounds[0] < bounds[1])
+    size = _USUAL_DRAWS * (parameters + 2 * labels + cells)
+    if size > _LARGE_TRACE:
+        keep = ["K", "entropy"]
+        if _USUAL_DRAWS * labels < _LARGE_TRACE / 2:
+            keep += ["labels"]
+        if _USUAL_DRAWS * parameters < _LARGE_TRACE / 2:
+            keep += ["weights", "means", "covariances"]
+        warnings.warn(
+            f"Four chains of 2,000 draws from this model will fill about {size / 1e9:,.1f} GB. "
+            f"Call pm.sample(var_names={keep}), or px.fit, which bounds its trace.",
+            UserWarning,
+            stacklevel=3,
+        )

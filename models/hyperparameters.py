@@ -1,0 +1,69 @@
+"""A hyperparameter is a number (fixed), a PyMC variable (it has that prior) or None (default)."""
+
+import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+
+class GammaPrior(NamedTuple):
+    """The default prior of a hyperparameter that the compiled sampler learns."""
+
+    shape: float
+    rate: float
+
+
+def is_variable(value: Any) -> bool:
+    """Whether `value` is a PyMC variable or an expression of some."""
+    return isinstance(value, Variable)
+
+
+def as_numbers(name: str, value: Any, max_ndim: int) -> np.ndarray:
+    """Read a fixed hyperparameter as a finite float array."""
+    kind = ("a number", "a number or a vector", "a number, a vector or a matrix")[max_ndim]
+    numbers = np.asarray(value)
+    if numbers.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must be {kind} or a PyMC variable, not {value!r}.")
+    if numbers.ndim > max_ndim or not np.isfinite(numbers).all():
+        raise ValueError(f"{name} must be {kind}, and finite; got {value!r}.")
+    return numbers.astype(float)
+
+
+def check_scalar(name: str, value: Any, above: float, below: float = np.inf) -> None:
+    """Check that a hyperparameter is a scalar, and that a fixed one lies in an open interval."""
+    if is_variable(value):
+        if value.ndim:
+            raise ValueError(f"{name} must be a scalar, but this variable has {value.ndim} axes.")
+    elif not above < as_numbers(name, value, 0) < below:
+        limit = f" and below {below:g}" if below < np.inf else ""
+        raise ValueError(f"{name} must be above {above:g}{limit}; got {value}.")
+
+
+class Hyperparameters:
+    """Base of the priors: attributes that hold PyMC variables are sampled with the model."""
+
+    def check(self) -> None:
+        """Raise ValueError if a fixed attribute is out of range."""
+
+    def __post_init__(self) -> None:
+        self.check()
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """The attributes that are PyMC variables."""
+        return {name: value for name, value in vars(self).items() if is_variable(value)}
+
+    def given(self, **values: Any) -> Self:
+        """A copy with some attributes replaced, unchecked."""
+        changed = copy.copy(self)
+        vars(changed).update(values)
+        return changed
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={(value.name or 'a variable') if is_variable(value) else value}"
+            for name, value in vars(self).items()
+            if value is not None
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"

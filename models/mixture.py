@@ -1,0 +1,182 @@
+"""One mixture to be fitted: its data, family and priors, free of any PyMC model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parsimix.models import partitions
+from parsimix.models.families import Family, Form, find_family
+from parsimix.models.hyperparameters import Hyperparameters, is_variable
+from parsimix.models.partitions import DirichletProcess, PartitionPrior
+from parsimix.models.priors import ComponentPrior, default_dof
+from parsimix.models.table import Table, read_table
+
+_SAVED_BY_VALUE = {
+    kind.__name__: kind
+    for kind in (
+        ComponentPrior,
+        DirichletProcess,
+        partitions.PitmanYor,
+        partitions.FiniteMixture,
+        partitions.MixtureOfFiniteMixtures,
+    )
+}
+
+
+class StandardPrior(NamedTuple):
+    """A component prior on the standardised columns; None where the default is learned."""
+
+    mean: Any  # (d,)
+    kappa: Any
+    dof: Any
+    scale: Any  # (d, d) for an inverse Wishart, else (d,)
+
+
+class Described(PartitionPrior):
+    """Stands for a prior that was code or a PyMC variable, which a saved file cannot hold."""
+
+    def __init__(self, description: str) -> None:
+        self.description = description
+
+    def __repr__(self) -> str:
+        return self.description
+
+    def log_v(self, n: int, k: np.ndarray) -> np.ndarray:
+        raise self.error()
+
+    def error(self) -> ValueError:
+        return ValueError(
+            f"The prior {self.description} was your own code or variable, which a saved file only "
+            "describes. Call fit again with that prior to sample more or to get the model."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """What is believed about one table. `specify` makes one from the user's arguments."""
+
+    table: Table
+    family: Family
+    partition: PartitionPrior
+    prior: Any  # a ComponentPrior, or Described
+    standardize: bool
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns being clustered."""
+        n, d = self.table.values.shape
+        return n, d
+
+    @property
+    def center(self) -> np.ndarray:
+        """What standardising subtracts from each column."""
+        return self.table.center
+
+    @cached_property
+    def scale(self) -> np.ndarray:
+        """What standardising divides each column by: one number if the family needs that."""
+        scale = self.table.scale
+        return np.full_like(scale, np.sqrt(np.mean(scale**2))) if self.family.one_scale else scale
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """The hyperparameters that are PyMC variables, keyed ``partition.*`` or ``prior.*``."""
+        return {
+            f"{owner}.{name}": variable
+            for owner in ("partition", "prior")
+            for name, variable in getattr(self, owner).variables.items()
+        }
+
+    def given(self, values: dict[str, Any]) -> "Mixture":
+        """A copy in which hyperparameters, keyed as in `variables`, have other values."""
+        changes: dict[str, dict[str, Any]] = {"partition": {}, "prior": {}}
+        for key, value in values.items():
+            owner, name = key.split(".")
+            changes[owner][name] = value
+        return replace(
+            self,
+            partition=self.partition.given(**changes["partition"]),
+            prior=self.prior.given(**changes["prior"]),
+        )
+
+    def check(self) -> None:
+        """Raise ValueError unless the priors are valid for this table and can be sampled."""
+        for prior in (self.partition, self.prior):
+            if isinstance(prior, Described):
+                raise prior.error()
+            prior.check()
+        self.prior.check_for(self.family, self.shape[1])
+
+    def standard_prior(self) -> StandardPrior:
+        """The component prior with defaults filled in. Works on numbers and on variables alike."""
+        prior, family, d = self.prior, self.family, self.shape[1]
+        mean, scale = (
+            value if value is None or is_variable(value) else np.asarray(value, float)
+            for value in (prior.mean, prior.scale)
+        )
+        offset, unit = (np.zeros(d), np.ones(d)) if self.standardize else (self.center, self.scale)
+        mean = np.zeros(d) if mean is None else (mean - offset) / unit
+        if scale is not None and family.form == Form.MATRIX:
+            scale = (scale if scale.ndim == 2 else scale * np.eye(d)) / np.outer(unit, unit)
+        elif scale is not None:
+            scale = (scale.diagonal() if scale.ndim == 2 else scale) / unit**2
+            if family.one_scale:
+                scale = scale.mean() * np.ones(d)
+        dof = default_dof(family, d) if prior.dof is None else prior.dof
+        return StandardPrior(mean, prior.kappa, dof, scale)
+
+    def settings(self) -> dict[str, Any]:
+        """Everything but the table, in types that JSON holds."""
+        return {
+            "family": self.family.name,
+            "partition": _to_plain(self.partition),
+            "prior": _to_plain(self.prior),
+            "standardize": self.standardize,
+        }
+
+    @classmethod
+    def from_settings(cls, table: Table, settings: dict[str, Any]) -> "Mixture":
+        """The inverse of `settings`."""
+        partition, prior = (_from_plain(settings[name]) for name in ("partition", "prior"))
+        family = find_family(settings["family"])
+        return cls(table, family, partition, prior, settings["standardize"])
+
+
+def _to_plain(prior: Hyperparameters) -> dict[str, Any]:
+    if type(prior) not in _SAVED_BY_VALUE.values() or prior.variables:
+        return {"description": repr(prior)}
+    values = {name: np.asarray(value).tolist() for name, value in vars(prior).items()}
+    return {"kind": type(prior).__name__, "values": values}
+
+
+def _from_plain(plain: dict[str, Any]) -> Any:
+    if "description" in plain:
+        return Described(plain["description"])
+    return _SAVED_BY_VALUE[plain["kind"]](**plain["values"])
+
+
+def specify(
+    data: Any,
+    family: str = "VVV",
+    partition: PartitionPrior | None = None,
+    prior: ComponentPrior | None = None,
+    standardize: bool = True,
+    resolution: Any = "auto",
+) -> Mixture:
+    """Check the model arguments of `fit` and `mixture_model`, and fill in their defaults."""
+    partition = DirichletProcess() if partition is None else partition
+    prior = ComponentPrior() if prior is None else prior
+    if not isinstance(partition, PartitionPrior):
+        raise TypeError(
+            f"partition must be a partition prior such as px.DirichletProcess(), not {partition!r}."
+        )
+    if not isinstance(prior, ComponentPrior):
+        raise TypeError(f"prior must be a px.ComponentPrior(...), not {prior!r}.")
+    if not isinstance(standardize, bool | np.bool_):
+        raise TypeError(f"standardize must be True or False, not {standardize!r}.")
+    chosen = find_family(family)
+    mixture = Mixture(read_table(data, resolution), chosen, partition, prior, bool(standardize))
+    mixture.check()
+    return mixture

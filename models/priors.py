@@ -1,0 +1,96 @@
+"""The prior of a cluster's mean and covariance."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from parsimix.models.families import Family, Form
+from parsimix.models.hyperparameters import (
+    GammaPrior,
+    Hyperparameters,
+    as_numbers,
+    check_scalar,
+    is_variable,
+)
+
+# By default scale[j, j] = dof * spread[j], so a spread is a typical variance within a cluster.
+SPREAD_PRIOR = GammaPrior(0.5, 2.5)
+
+
+@dataclass(repr=False, eq=False)
+class ComponentPrior(Hyperparameters):
+    """The prior of each cluster: ``mean_k ~ Normal(mean, covariance_k / kappa)``, and covariances
+    built from inverse-gamma or inverse-Wishart draws with `dof` and `scale`.
+
+    A number is fixed, a PyMC variable has that prior, and None takes the default. Values refer to
+    the standardised columns unless the model has ``standardize=False``.
+
+    Parameters
+    ----------
+    mean : scalar or (d,), optional
+        Centre of the cluster means. Default: the centre of the data.
+    kappa : scalar, optional
+        How many rows that centre is worth; above 0. Default: learned.
+    dof : scalar, optional
+        Degrees of freedom; above d - 1 for EEE, VEE, EVV and VVV, and above 0 for the others.
+        Default: d + 2 for those four, and 4 for the others.
+    scale : scalar, (d,) or (d, d), optional
+        A multiple of the identity, a diagonal, or a positive definite matrix. Default: a learned
+        diagonal.
+    """
+
+    mean: Any = None
+    kappa: Any = None
+    dof: Any = None
+    scale: Any = None
+
+    def check(self) -> None:
+        for name in ("kappa", "dof"):
+            if getattr(self, name) is not None:
+                check_scalar(name, getattr(self, name), 0)
+        if _is_fixed(self.mean):
+            as_numbers("mean", self.mean, 1)
+        if _is_fixed(self.scale) and not _is_positive(as_numbers("scale", self.scale, 2)):
+            raise ValueError(
+                "scale must be positive, or a symmetric positive definite matrix; "
+                f"got {self.scale!r}."
+            )
+
+    def check_for(self, family: Family, d: int) -> None:
+        """Check what depends on the family and on the number of columns."""
+        for name, most_axes in (("mean", 1), ("scale", 2)):
+            value = getattr(self, name)
+            shape = value.type.shape if is_variable(value) else np.shape(value)
+            if len(shape) > most_axes or any(length not in (d, None) for length in shape):
+                raise ValueError(
+                    f"{name} has shape {shape}, but {d} columns are being clustered. "
+                    "Give one number, or one entry for each of those columns."
+                )
+        if family.form == Form.MATRIX and _is_fixed(self.dof) and self.dof <= d - 1:
+            raise ValueError(
+                f"dof must be above {d - 1} for {family.name} on {d} columns; got {self.dof}."
+            )
+
+
+def _is_fixed(value: Any) -> bool:
+    return value is not None and not is_variable(value)
+
+
+def _is_positive(scale: np.ndarray) -> bool:
+    if scale.ndim < 2:
+        return bool((scale > 0).all())
+    if scale.shape[0] != scale.shape[1] or (np.diag(scale) <= 0).any():
+        return False
+    unit = scale / np.sqrt(np.outer(np.diag(scale), np.diag(scale)))
+    return np.allclose(unit, unit.T) and bool(np.linalg.eigvalsh(unit)[0] > 0)
+
+
+def default_dof(family: Family, d: int) -> float:
+    """Few enough to let clusters differ widely, and enough for a finite prior mean."""
+    return d + 2.0 if family.form == Form.MATRIX else 4.0
+
+
+def kappa_prior(family: Family) -> GammaPrior:
+    """The default prior of kappa."""
+    return GammaPrior(1.0, 10.0)

@@ -1,0 +1,236 @@
+"""The PyMC model of a mixture. Means, covariances and their parts are in the data's units."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from pytensor.graph.traversal import ancestors
+
+from parsimix.models import distributions, variables
+from parsimix.models.compat import groups_of
+from parsimix.models.covariances import assemble, form_name, part_dims
+from parsimix.models.families import Form
+from parsimix.models.marks import Mark, marks_of, named_parents
+from parsimix.models.mixture import Mixture
+from parsimix.models.priors import SPREAD_PRIOR, kappa_prior
+from parsimix.models.variables import FREE_LABELS, LATENT_CELLS
+
+
+def build_model(mixture: Mixture, truncation: int) -> pm.Model:
+    """A model of its own for `mixture`, with `truncation` components."""
+    model = pm.Model(model=None)
+    add_mixture(model, mixture, truncation)
+    return model
+
+
+def add_mixture(model: pm.Model, mixture: Mixture, truncation: int) -> None:
+    """Add the variables of `mixture` to `model`, marked for our step method."""
+    mixture.check()
+    mark = Mark(mixture, truncation, f"{model.prefix}::" if model.prefix else "")
+    with model:
+        named = add_hyperparameters(model, mixture)
+        mark.hyperparameters = {key: variable.name for key, variable in named.items()}
+        earlier = set(model.named_vars)
+        _Builder(model, mixture.given(named), truncation, mark.prefix).build()
+    for name in [name for name in model.named_vars if name not in earlier]:
+        variable = model.named_vars[name]
+        mark.parents[name] = named_parents(model, variable)
+        if variable in model.basic_RVs:
+            variable.tag.parsimix_mark = mark
+        if variable in model.free_RVs:
+            mark.free.append(name.removeprefix(mark.prefix))
+    for variable in set(ancestors(named.values())) & set(model.free_RVs):
+        variable.tag.parsimix_hyperparameter = True
+
+
+def add_hyperparameters(model: pm.Model, mixture: Mixture) -> dict[str, Any]:
+    """Make each of `mixture.variables` a named variable of `model`, with all it is drawn from."""
+    named = {}
+    for key, variable in mixture.variables.items():
+        name = key.split(".")[1]
+        _register(model, variable, name)
+        if variable not in model.named_vars.values():
+            variable = pm.Deterministic(_unused(model, name), variable, model=model)
+        named[key] = variable
+    return named
+
+
+def _register(model: pm.Model, variable: Any, name: str) -> None:
+    """Register the unregistered random variables that `variable` is or depends on."""
+    if variable.owner is None or variable in model.basic_RVs:
+        return
+    op = variable.owner.op
+    if not isinstance(op, pt.random.op.RandomVariable | pm.SymbolicRandomVariable):
+        for parent in variable.owner.inputs:
+            _register(model, parent, f"{name}_base")
+        return
+    # A distribution such as Truncated holds another as an input, which is no variable of its own.
+    for parent in variable.owner.inputs:
+        if isinstance(op, pt.random.op.RandomVariable):
+            _register(model, parent, f"{name}_base")
+        else:
+            for ancestor in ancestors([parent]):
+                if ancestor.name:
+                    _register(model, ancestor, ancestor.name)
+    model.register_rv(variable, variable.name or _unused(model, name))
+
+
+def _unused(model: pm.Model, name: str) -> str:
+    while model.name_for(name) in model.named_vars:
+        name += "_value"
+    return name
+
+
+class _Builder:
+    """Adds one mixture's variables to the model in context."""
+
+    def __init__(self, model: pm.Model, mixture: Mixture, slots: int, prefix: str) -> None:
+        self.mixture, self.family, self.slots = mixture, mixture.family, slots
+        self.n, self.d = mixture.shape
+        coordinates = variables.coordinates(mixture, slots)
+        model.add_coords({prefix + name: values for name, values in coordinates.items()})
+        dimensions = variables.dimensions(mixture).items()
+        self.dims = {name: tuple(prefix + dim for dim in dims) for name, dims in dimensions}
+        self.shapes = {name: tuple(len(coordinates[i]) for i in dims) for name, dims in dimensions}
+
+    def free(self, distribution: Any, name: str, *parameters: Any) -> Any:
+        """Our step works on the values themselves, so nothing is transformed."""
+        shape, dims = self.shapes.get(name, ()), self.dims.get(name) or None
+        return distribution(name, *parameters, shape=shape, dims=dims, default_transform=None)
+
+    def record(self, name: str, value: Any) -> Any:
+        return pm.Deterministic(name, value, dims=self.dims.get(name))
+
+    def build(self) -> None:
+        labels = self.partition()
+        mean, kappa, dof, scale = self.component_prior()
+        factors = self.covariances(dof, scale)
+        means = distributions.gaussian_rows(
+            "means",
+            pt.broadcast_to(mean, (self.slots, self.d)),
+            factors / pt.sqrt(kappa),
+            dims=self.dims["means"],
+        )
+        recorded = variables.filled_values(self.mixture)
+        distributions.gaussian_rows(
+            "x",
+            means[labels],
+            factors[labels],
+            self.cells(recorded),
+            observed=recorded,
+            dims=self.dims["x"],
+        )
+
+    def partition(self) -> Any:
+        """Add weights, labels and their summaries; return the labels."""
+        prior = self.mixture.partition
+        prior = prior.conditional(prior.add_latent())
+        dtype = variables.label_dtype(self.slots).name
+        if variables.breaks_sticks(self.mixture):
+            sticks = self.free(pm.Exponential, "sticks", vars(prior)["alpha"])
+            weights = self.record("weights", variables.stick_weights(pt, sticks))
+            labels = pm.Categorical(FREE_LABELS, weights, shape=self.n, dtype=dtype)
+            sizes = self.record("sizes", distributions.count_labels(labels, self.slots))
+        else:
+            dims = self.dims["sizes"]
+            sizes = distributions.cluster_sizes("real_sizes", prior, self.n, self.slots, dims=dims)
+            sizes = self.record("sizes", pt.floor(sizes).astype("int64"))
+            shapes = distributions.weight_shapes(prior, sizes)
+            log_masses = self.free(distributions.log_gamma, "log_masses", shapes)
+            self.record("weights", variables.mass_weights(pt, log_masses))
+            labels = distributions.shuffled_labels(FREE_LABELS, sizes, self.n, self.slots, dtype)
+        self.record("labels", labels)
+        self.record("K", (sizes > 0).sum())
+        self.record("entropy", variables.entropy(pt, sizes, self.n))
+        return labels
+
+    def component_prior(self) -> tuple[Any, Any, Any, Any]:
+        """Add the learned defaults; return mean, kappa, dof and scale in the data's units."""
+        mean, kappa, dof, scale = self.mixture.standard_prior()
+        unit, matrix = self.mixture.scale, self.family.form == Form.MATRIX
+        if kappa is None:
+            kappa = self.free(pm.Gamma, "kappa", *kappa_prior(self.family))
+        if scale is None:
+            spread = self.free(pm.Gamma, "spread", *SPREAD_PRIOR)
+            scale = dof * spread * (np.eye(self.d) if matrix else np.ones(self.d))
+        scale = scale * (np.outer(unit, unit) if matrix else unit**2)
+        kappa, dof = (pt.as_tensor(value * np.float64(1)) for value in (kappa, dof))
+        return self.mixture.center + unit * mean, kappa, dof, pt.as_tensor(scale)
+
+    def covariances(self, dof: Any, scale: Any) -> Any:
+        """Add the family's parts; return Cholesky factors, or standard deviations if diagonal."""
+        family, name = self.family, form_name(self.family)
+        diagonal = scale.diagonal() if family.form == Form.MATRIX else scale
+        volume_scale = pt.exp(pt.log(diagonal).mean())
+        priors = {
+            name: [
+                (pm.InverseGamma, dof / 2, scale[0] / 2),
+                (pm.InverseGamma, dof / 2, scale / 2),
+                (distributions.inverse_wishart, dof, scale),
+            ][family.form],
+            "volumes": (pm.InverseGamma, dof / 2, dof / 2),
+            "volume": (pm.InverseGamma, dof / 2, volume_scale / 2),
+            "rotation": (distributions.uniform_rotation,),
+            "rotations": (distributions.uniform_rotation,),
+        }
+        parts = {p: self.free(priors[p][0], p, *priors[p][1:]) for p in part_dims(family)}
+        whole = assemble(pt, family, parts, self.slots, self.d)
+        derived = {"covariances": whole}
+        if family.diagonal:
+            derived = {"variances": whole, "covariances": whole[..., None] * np.eye(self.d)}
+        for derived_name, value in derived.items():
+            if derived_name not in parts:
+                self.record(derived_name, value)
+        return pt.sqrt(whole) if family.diagonal else pt.linalg.cholesky(whole)
+
+    def cells(self, recorded: np.ndarray) -> Any:
+        """Add the latent values of rounded and missing cells.
+
+        PyMC wants a proper prior for them, so they get one that the rows' density divides out.
+        """
+        bounds = self.mixture.table.bounds()
+        if bounds is None:
+            return None
+        rows, columns = np.nonzero(bounds[0] < bounds[1])
+        lower, upper = (bound[rows, columns] for bound in bounds)
+        stand_in = recorded[rows, columns], np.minimum(upper - lower, self.mixture.scale[columns])
+
+        def complete(latent: Any, value: Any) -> tuple[Any, Any]:
+            inside = (latent >= lower) & (latent <= upper)
+            terms = pt.switch(inside, -pm.logp(pm.Normal.dist(*stand_in), latent), -np.inf)
+            return value[rows, columns].set(latent), pt.zeros(self.n)[rows].inc(terms)
+
+        return pm.Normal(LATENT_CELLS, *stand_in), complete
+
+
+def _mark_of(model: pm.Model) -> Mark:
+    if not isinstance(model, pm.Model):
+        raise TypeError(f"model must be a PyMC model, not {type(model).__name__}.")
+    marks = [mark for mark in marks_of(model) if mark.prefix.startswith(model.prefix)]
+    marks = [mark for mark in marks if mark.prefix.rstrip(":") == model.prefix] or marks
+    if len(marks) != 1:
+        raise ValueError(
+            f"The model holds {len(marks)} mixtures. Pass the model that one call of "
+            "px.mixture_model returned."
+        )
+    return marks[0]
+
+
+def mixture_of(model: pm.Model) -> Mixture:
+    """The one mixture in `model`."""
+    return _mark_of(model).mixture
+
+
+def plain_posterior(model: pm.Model, idata: Any) -> dict[str, xr.Dataset]:
+    """The groups of `idata`, with the mixture's variables and dimensions under plain names."""
+    mark = _mark_of(model)
+    others = {name for m in marks_of(model) if m.prefix != mark.prefix for name in m.parents}
+    groups = {}
+    for title, group in groups_of(idata).items():
+        group = group.drop_vars(others, errors="ignore")
+        own = [str(name) for name in group.variables if str(name).startswith(mark.prefix)]
+        names = {name: name.removeprefix(mark.prefix) for name in own if mark.prefix}
+        groups[title] = group.drop_vars(names.values(), errors="ignore").rename(names)
+    return groups

@@ -1,0 +1,70 @@
+"""Names, dimensions and types of a mixture's variables, shared by the model and its samplers."""
+
+from typing import Any
+
+import numpy as np
+
+from parsimix.models.covariances import part_dims
+from parsimix.models.mixture import Mixture
+from parsimix.models.partitions import DirichletProcess
+
+# PyMC leaves names like these out of its results, and so out of its convergence checks.
+FREE_LABELS = "labels_free__"
+LATENT_CELLS = "cells_latent__"
+DIMENSIONS = ("row", "component", "stick", "column", "column_2", "axis")
+
+
+def breaks_sticks(mixture: Mixture) -> bool:
+    """Whether labels are drawn from stick-breaking weights, or weights given the clusters."""
+    return isinstance(mixture.partition, DirichletProcess)
+
+
+def label_dtype(slots: int) -> np.dtype:
+    """The smallest signed integer that numbers the slots."""
+    return np.min_scalar_type(-slots)
+
+
+def coordinates(mixture: Mixture, slots: int) -> dict[str, Any]:
+    """The coordinates of each dimension."""
+    (n, d), columns = mixture.shape, list(mixture.table.columns)
+    values = (np.arange(n), np.arange(slots), np.arange(slots - 1), columns, columns, np.arange(d))
+    return dict(zip(DIMENSIONS, values, strict=True))
+
+
+def dimensions(mixture: Mixture) -> dict[str, tuple[str, ...]]:
+    """The dimensions of each variable that has any."""
+    return {
+        **dict.fromkeys(("weights", "sizes", "real_sizes", "log_masses"), ("component",)),
+        **dict.fromkeys(("means", "variances"), ("component", "column")),
+        "covariances": ("component", "column", "column_2"),
+        "sticks": ("stick",),
+        "labels": ("row",),
+        "x": ("row", "column"),
+        "spread": () if mixture.family.one_scale else ("column",),
+        **part_dims(mixture.family),
+    }
+
+
+def stick_weights(xp: Any, sticks: Any) -> Any:
+    """Weights from sticks held as ``-log(1 - share)``, where shares near 1 do not round away."""
+    zero = xp.zeros_like(sticks.sum(axis=-1, keepdims=True))
+    left = xp.exp(-xp.concatenate([zero, sticks.cumsum(axis=-1)], axis=-1))
+    return left * xp.concatenate([-xp.expm1(-sticks), zero + 1], axis=-1)
+
+
+def mass_weights(xp: Any, log_masses: Any) -> Any:
+    """Weights from unnormalised log masses."""
+    masses = xp.exp(log_masses - log_masses.max(axis=-1, keepdims=True))
+    return masses / masses.sum(axis=-1, keepdims=True)
+
+
+def entropy(xp: Any, sizes: Any, n: int) -> Any:
+    """Entropy of the clusters' shares of the rows. Sorting makes it exact under relabelling."""
+    sizes = xp.sort(sizes, axis=-1).astype("float64")
+    return (sizes / n * xp.log(n / xp.maximum(sizes, 1))).cumsum(axis=-1)[..., -1]
+
+
+def filled_values(mixture: Mixture) -> np.ndarray:
+    """The data with each missing cell at its column's centre, as a placeholder."""
+    values = mixture.table.values
+    return np.where(np.isnan(values), mixture.center, values)

@@ -1,0 +1,167 @@
+"""Hyperparameters that users gave a PyMC prior, sampled with the components integrated out.
+
+Each is slice sampled against its own prior, the partition's probability and the clusters' evidence.
+One evaluation costs O(K) and touches no row.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph.traversal import ancestors
+
+from parsimix.models.mixture import Mixture
+from parsimix.models.pymc_model import add_hyperparameters
+from parsimix.samplers.chain import Chain
+from parsimix.samplers.kernels import engine
+
+_STEPS_OUT = 32
+
+
+def slice_sample(
+    log_density: Callable[[float], float], start: float, rng: np.random.Generator
+) -> float:
+    """One update by stepping out and shrinking (Neal 2003), with unit steps."""
+    level = log_density(start) - rng.exponential()
+    low = start - rng.random()
+    high = low + 1
+    steps_down = rng.integers(_STEPS_OUT)
+    for _ in range(steps_down):
+        if not log_density(low) > level:
+            break
+        low -= 1
+    for _ in range(_STEPS_OUT - 1 - steps_down):
+        if not log_density(high) > level:
+            break
+        high += 1
+    while True:
+        candidate = rng.uniform(low, high)
+        if candidate == start or log_density(candidate) > level:
+            return candidate
+        low, high = (candidate, high) if candidate < start else (low, candidate)
+
+
+class Hyperpriors:
+    """The PyMC variables behind the hyperparameters of one or more mixtures.
+
+    Parameters
+    ----------
+    model : pymc.Model
+    mixtures : sequence of (Mixture, dict)
+        Each mixture, and the model's name for each of its `variables`.
+    own : sequence
+        The mixtures' own random variables in `model`, whose densities the kernels replace.
+    sampled : sequence, optional
+        The value variables to update; by default all. Others are read from the point.
+    """
+
+    def __init__(
+        self,
+        model: pm.Model,
+        mixtures: Sequence[tuple[Mixture, dict[str, str]]],
+        own: Sequence[Any] = (),
+        sampled: Sequence[Any] | None = None,
+    ) -> None:
+        self.mixtures = mixtures
+        wanted = [model.named_vars[name] for _, names in mixtures for name in names.values()]
+        values = model.replace_rvs_by_values(wanted)
+        parents = [value for value in model.value_vars if value in set(ancestors(values))]
+        self.sampled = [value.name for value in parents if sampled is None or value in sampled]
+        terms = [v for v in (*model.basic_RVs, *model.potentials) if v not in own]
+        log_prior = model.logp(terms) if terms else pt.constant(0.0)
+        outputs = [log_prior, *values]
+        inputs = [value for value in model.value_vars if value in set(ancestors(outputs))]
+        self.inputs = [value.name for value in inputs]
+        self._evaluate = model.compile_fn(outputs, inputs=inputs, point_fn=False)
+
+    def resolve(self, point: dict[str, Any]) -> tuple[float, list[Mixture]]:
+        """The log prior at `point`, and each mixture with numbers for its variables."""
+        log_prior, *values = self._evaluate(*(point[name] for name in self.inputs))
+        numbers = (np.array(value)[()] for value in values)
+        mixtures = [m.given({key: next(numbers) for key in names}) for m, names in self.mixtures]
+        return float(log_prior), mixtures
+
+    def start(self, point: dict[str, Any]) -> list[Mixture]:
+        """Resolve a starting point, and explain one that is out of range."""
+        log_prior, mixtures = self.resolve(point)
+        try:
+            for mixture in mixtures:
+                mixture.check()
+        except ValueError as error:
+            raise ValueError(
+                f"A hyperparameter starts out of range: {error} Give it a prior that keeps to it."
+            ) from None
+        if not math.isfinite(log_prior):
+            raise ValueError("The model's log density is not finite at the starting values.")
+        return mixtures
+
+    def _log_density(self, point: dict[str, Any], chains: Sequence[Chain]) -> float:
+        total, mixtures = self.resolve(point)
+        if not math.isfinite(total):
+            return -math.inf
+        for chain, mixture in zip(chains, mixtures, strict=True):
+            try:
+                mixture.check()
+            except ValueError:
+                return -math.inf
+            if self._varies(chain, chains, "partition"):
+                total += mixture.partition.for_moves(chain.latent).log_probability(chain.sizes)
+            if self._varies(chain, chains, "prior"):
+                chain.set_priors(mixture)
+                total += chain.run(engine.LOG_PRIOR)
+        return total
+
+    def _varies(self, chain: Chain, chains: Sequence[Chain], owner: str) -> bool:
+        return any(key.startswith(owner) for key in self.mixtures[chains.index(chain)][1])
+
+    def update(
+        self, point: dict[str, Any], chains: Sequence[Chain], rng: np.random.Generator
+    ) -> dict[str, Any]:
+        """Update each element of each sampled variable, and hand the result to the chains."""
+        point = point | {name: np.array(point[name]) for name in self.sampled}
+        for name in self.sampled:
+            for position in range(point[name].size):
+                self._update_element(point, point[name].reshape(-1), position, chains, rng)
+        for chain, mixture in zip(chains, self.resolve(point)[1], strict=True):
+            chain.set_priors(mixture)
+        return point
+
+    def _update_element(
+        self,
+        point: dict[str, Any],
+        flat: np.ndarray,
+        position: int,
+        chains: Sequence[Chain],
+        rng: np.random.Generator,
+    ) -> None:
+        # An integer is the floor of a real number, which the same sampler can move.
+        whole = flat.dtype.kind != "f"
+
+        def log_density(value: float) -> float:
+            flat[position] = math.floor(value) if whole else value
+            return self._log_density(point, chains)
+
+        value = slice_sample(log_density, flat[position] + (rng.random() if whole else 0.0), rng)
+        flat[position] = math.floor(value) if whole else value
+
+
+class StandaloneHyperpriors(Hyperpriors):
+    """The variables of one mixture in a model of their own, for sampling without `pm.sample`."""
+
+    def __init__(self, mixture: Mixture) -> None:
+        model = pm.Model(model=None)
+        named = add_hyperparameters(model, mixture)
+        super().__init__(model, [(mixture, {key: v.name for key, v in named.items()})])
+        self.initial_point = model.initial_point(random_seed=0)
+        shown = [*model.free_RVs, *model.deterministics]
+        self._names = [variable.name for variable in shown]
+        self._show = model.compile_fn(
+            model.replace_rvs_by_values(shown), inputs=model.value_vars, on_unused_input="ignore"
+        )
+
+    def named_values(self, point: dict[str, Any]) -> dict[str, np.ndarray]:
+        """The user's variables at `point`, untransformed."""
+        return dict(zip(self._names, map(np.array, self._show(point)), strict=True))

@@ -1,0 +1,104 @@
+"""The collapsed (Chinese restaurant) label sweep, for conjugate families: Neal's algorithm 3."""
+
+import math
+
+from numpy import ndarray
+from numpy.random import Generator
+
+from parsimix.samplers.kernels.clusters import clear, copy_slot, drop, move_row, read_row
+from parsimix.samplers.kernels.compiler import inlined, kernel
+from parsimix.samplers.kernels.evidence import (
+    known_covariance,
+    log_student_peak,
+    set_predictive,
+    shrinkage,
+    student_dof,
+)
+from parsimix.samplers.kernels.parameters import squared_distance
+from parsimix.samplers.kernels.state import AXES, SHARED_TURN, State
+from parsimix.samplers.kernels.variates import accumulate, below, pick
+
+
+@inlined
+def _joint_columns(s: State) -> int:
+    """With a variance for each axis, the predictive density is a product over the axes."""
+    return 1 if s.now.own_form and s.now.form == AXES else len(s.scale)
+
+
+@kernel
+def _prepare(s: State, k: int) -> None:
+    log_root, count = set_predictive(s, k), s.count[k]
+    s.log_peak[k] = log_root + log_student_peak(s, count, _joint_columns(s))
+    if count > 0.0:
+        s.log_peak[k] += math.log(count - s.now.discount)
+    if count > 1.0:
+        s.log_peak_without[k] = log_root + log_student_peak(s, count - 1.0, _joint_columns(s))
+        s.log_peak_without[k] += math.log(count - 1.0 - s.now.discount)
+
+
+@kernel
+def _log_odds(s: State, k: int, row: ndarray, own: bool) -> float:
+    """Log odds that `row` joins cluster `k`, given the cluster's other rows.
+
+    The row's `own` cluster is not refactorised without it: the determinant lemma removes it.
+    """
+    others = s.count[k] - own
+    peak = s.log_peak_without[k] if own else s.log_peak[k]
+    factor = -1.0 / shrinkage(s, others) if own else shrinkage(s, others)
+    distance = squared_distance(s, k, row)
+    if known_covariance(s):
+        return peak - 0.5 * abs(factor) * distance
+    joint, dof = _joint_columns(s), student_dof(s, others)
+    power = 0.5 * dof if own else -0.5 * (dof + joint)
+    if joint == len(row):
+        return peak + power * math.log(max(1.0 + factor * distance, 1e-300))
+    gap, white = s.vectors[0], s.vectors[1]
+    if s.now.turn == SHARED_TURN:
+        rotation = s.shared_rotation
+        for axis in range(len(row)):
+            total = 0.0
+            for j in range(len(row)):
+                total += rotation[j, axis] * gap[j]
+            white[axis] = total * s.axes[k, axis, 0]
+    product = 1.0
+    for axis in range(len(row)):
+        product *= max(1.0 + factor * white[axis] * white[axis], 1e-100)
+        if not 1e-100 < product < 1e100:
+            peak, product = peak + power * math.log(product), 1.0
+    return peak + power * math.log(product)
+
+
+@kernel
+def collapsed_sweep(s: State, rng: Generator) -> None:
+    """Redraw the labels of `collapsed_rows` rows in a circle from a random start."""
+    now, odds, row = s.now, s.weights, s.vectors[2]
+    empty = now.capacity
+    clear(s, empty)
+    _prepare(s, empty)
+    for k in range(now.K):
+        _prepare(s, k)
+    start = below(rng, now.n)
+    for step in range(now.collapsed_rows):
+        i = (start + step) % now.n
+        read_row(s, i, row)
+        old = s.labels[i] + 0
+        alone = s.count[old] == 1.0
+        for k in range(now.K):
+            odds[k] = -math.inf if alone and k == old else _log_odds(s, k, row, k == old)
+        others = now.K - alone
+        odds[now.K] = _log_odds(s, empty, row, False) + s.log_v[others + 1] - s.log_v[others]
+        if s.log_v[others] == -math.inf:
+            continue
+        accumulate(odds, now.K + 1)
+        new = pick(rng, odds, now.K + 1)
+        if new == old or (alone and new == now.K):
+            continue
+        if new == now.K:
+            copy_slot(s, empty, new)
+            now.K += 1
+        move_row(s, i, new)
+        _prepare(s, new)
+        if alone:
+            drop(s, old)
+        else:
+            _prepare(s, old)

@@ -1,0 +1,94 @@
+"""How kernels are compiled: without allocation, and with their state passed by address."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from numba import njit, types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+)
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels never allocate, so reference counting is off: it would dominate small data.
+OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def _compile(function: F, **options: Any) -> F:
+    dispatcher = njit(function, no_cpython_wrapper=True, **OPTIONS, **options)
+    resolve = dispatcher.get_call_template
+    # numba would compile a kernel again for each constant that it is called with.
+    dispatcher.get_call_template = lambda arguments, keywords: resolve(
+        tuple(types.unliteral(argument) for argument in arguments), keywords
+    )
+    return dispatcher
+
+
+def kernel(function: F) -> F:
+    """Compile a function that only other kernels call; Python wrappers are slow to compile."""
+    return _compile(function)
+
+
+def inlined(function: F) -> F:
+    """Compile a small kernel into each of its callers."""
+    return _compile(function, forceinline=True)
+
+
+def view(function: F) -> F:
+    """Paste in a function that returns an array, which a kernel of its own may not do."""
+    return njit(function, inline="always", **OPTIONS)
+
+
+class _Reference(types.Type):
+    def __init__(self, target: Any) -> None:
+        self.target = target
+        super().__init__(name=f"Reference({target})")
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        return "Reference", ()
+
+
+@register_model(_Reference)
+class _ReferenceModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, reference: _Reference) -> None:
+        pointer = manager.lookup(reference.target).get_value_type().as_pointer()
+        super().__init__(manager, reference, pointer)
+
+
+@infer_getattr
+class _ReferenceFields(AttributeTemplate):
+    key = _Reference
+
+    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+        return reference.target[reference.target.fields.index(name)]
+
+
+@lower_getattr_generic(_Reference)
+def _read_field(context: Any, builder: Any, reference: _Reference, value: Any, name: str) -> Any:
+    position = reference.target.fields.index(name)
+    return builder.load(cgutils.gep_inbounds(builder, value, 0, position))
+
+
+@intrinsic
+def by_reference(typing_context: Any, state: Any) -> Any:
+    """Stand for a named tuple by its address, which is valid until the caller returns.
+
+    numba otherwise passes every field of every array in the tuple, hundreds of words a call.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once_value(builder, arguments[0])
+
+    return _Reference(state)(state), generate

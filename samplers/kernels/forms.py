@@ -1,0 +1,107 @@
+"""The conjugate random matrix of a family: one variance, one an axis, or an inverse Wishart.
+
+With prior (dof, scale) and n rows whose squares are B, the posterior is (dof + n, scale + B).
+A sphere's one variance sees all d columns: (dof + n d, scale + tr B).
+"""
+
+import math
+
+from numpy import ndarray
+from numpy.random import Generator
+
+from parsimix.samplers.kernels import band
+from parsimix.samplers.kernels.compiler import kernel
+from parsimix.samplers.kernels.state import MATRIX, SPHERE, State
+from parsimix.samplers.kernels.variates import gamma, normal
+
+
+@kernel
+def add_prior(s: State, squares: ndarray, count: float) -> float:
+    """Turn `squares` into the posterior's scale and return its degrees of freedom."""
+    d = len(squares)
+    if s.now.form != SPHERE:
+        band.combine(1.0, squares, 1.0, s.scale, squares)
+        return s.now.dof + count
+    total = s.scale[0, 0]
+    for j in range(d):
+        total += squares[j, 0]
+    for j in range(d):
+        squares[j, 0] = total
+    return s.now.dof + count * d
+
+
+@kernel
+def log_normalizer(s: State, dof: float, half_log_determinant: float) -> float:
+    """The density's normalising constant, less the powers of 2 and pi that cancel in ratios."""
+    d = len(s.scale)
+    if s.now.form != MATRIX:
+        variances = 1 if s.now.form == SPHERE else d
+        return variances * (dof * half_log_determinant / d - math.lgamma(0.5 * dof))
+    total = dof * half_log_determinant
+    for j in range(d):
+        total -= math.lgamma(0.5 * (dof - j))
+    return total
+
+
+@kernel
+def draw_root(s: State, rng: Generator, dof: float, root: ndarray) -> None:
+    """Replace the root of a scale by the root of a draw from the form (Bartlett)."""
+    d, width = root.shape
+    diagonal = 0.0
+    for j in range(d - 1, -1, -1):
+        if s.now.form != SPHERE or j == d - 1:
+            lost = d - 1 - j if s.now.form == MATRIX else 0
+            diagonal = math.sqrt(2.0 * gamma(rng, 0.5 * (dof - lost)))
+        reach = min(j + 1, width)
+        for offset in range(reach):
+            root[j, offset] *= diagonal
+        for back in range(1, reach):
+            z = normal(rng)
+            for offset in range(back, reach):
+                root[j, offset] += z * root[j - back, offset - back]
+
+
+@kernel
+def shape_log_density(s: State, dof: float, normalizer: float, trace: float) -> float:
+    """Density of a draw from the form rescaled to determinant 1, on the invariant measure.
+
+    `trace` is that of the scale times the inverse of the rescaled draw.
+    """
+    half_total = 0.5 * dof * len(s.scale)
+    return normalizer + math.lgamma(half_total) - half_total * math.log(trace)
+
+
+@kernel
+def propose_shape(s: State, rng: Generator, k: int, squares: ndarray, fresh: bool) -> float:
+    """Log proposal density of cluster `k`'s unit-determinant shape, drawn first if `fresh`.
+
+    The prior is a rescaled draw from the form, and so is the proposal. The prior acts on the
+    posterior as ``exp(-t tr(scale / shape) / 2)`` does for the `t` found here. Degrees of freedom
+    are then matched to the posterior's curvature.
+    """
+    d, dof = len(squares), s.now.dof
+    scale, root, precision = s.forms[1], s.forms[2], s.forms[3]
+    excess = min(0.5 * (d + 1) if s.now.form == MATRIX else 1.0, 0.75 * dof)
+    band.copy(s.scale, root)
+    t = (dof - excess) * math.exp(-2.0 * band.factor(root) / d)
+    matched_dof = half_log_determinant = 0.0
+    for refinement in range(3):
+        if refinement > 0:
+            band.to_precision(root, precision)
+            t = dof * d / (matched_dof * band.trace_product(s.scale, precision))
+        band.combine(t, s.scale, 1.0 / s.now.volume, squares, scale)
+        band.copy(scale, root)
+        half_log_determinant = band.to_root(root)
+        matched_dof = max(dof, math.exp(2.0 * half_log_determinant / d) + excess)
+    if fresh:
+        draw_root(s, rng, matched_dof, root)
+        band.combine(math.exp(-band.log_determinant(root) / d), root, 0.0, root, s.own_root[k])
+    band.to_precision(s.own_root[k], precision)
+    normalizer = log_normalizer(s, matched_dof, half_log_determinant)
+    return shape_log_density(s, matched_dof, normalizer, band.trace_product(scale, precision))
+
+
+@kernel
+def mean_scale(s: State) -> float:
+    """Geometric mean of the scale's diagonal: the scale of a shared volume's prior."""
+    return math.exp(band.log_determinant(s.scale) / len(s.scale))

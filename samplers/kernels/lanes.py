@@ -1,0 +1,177 @@
+"""A numba value that holds one number for each row of a tile, in vector registers.
+
+Arithmetic on `Lanes` becomes the processor's widest instructions whatever the number of columns,
+which loop vectorisation cannot promise. Scalars broadcast.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from parsimix.samplers.kernels.compiler import inlined
+
+TILE = 32
+Lanes = Any
+
+_FLOATS = ir.VectorType(ir.DoubleType(), TILE)
+_BITS = ir.VectorType(ir.IntType(64), TILE)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_lanes = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, _FLOATS)
+
+
+def _vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """Broadcast the scalars among `arguments`."""
+    vectors = []
+    for kind, value in zip(signature.args, arguments, strict=True):
+        if kind != _lanes:
+            value = context.cast(builder, value, kind, types.float64)
+            first = builder.insert_element(_FLOATS(None), value, ir.IntType(32)(0))
+            value = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), TILE)(None))
+        vectors.append(value)
+    return vectors
+
+
+def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
+    @type_callable(operation)
+    def result_type(context: Any) -> Callable[..., Any]:
+        return lambda left, right: _lanes if _lanes in (left, right) else None
+
+    @lower_builtin(operation, _LanesType, _LanesType)
+    @lower_builtin(operation, _LanesType, types.Number)
+    @lower_builtin(operation, types.Number, _LanesType)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = _vectors(context, builder, signature, arguments)
+        return getattr(builder, instruction)(*operands, flags=["contract"])
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.gep(builder.bitcast(data, _FLOATS.as_pointer()), [arguments[1]])
+
+
+@intrinsic
+def broadcast(typing_context: Any, value: Any) -> Any:
+    """Put `value` in every lane."""
+    return _lanes(value), lambda *call: _vectors(*call)[0]
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, row: Any) -> Any:
+    """Read a row of a contiguous float64 array of shape (rows, TILE)."""
+    return _lanes(array, types.intp), lambda *call: call[1].load(_address(*call), align=8)
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, row: Any, value: Any) -> Any:
+    """Write a row of a contiguous float64 array of shape (rows, TILE)."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, value), generate
+
+
+@intrinsic
+def if_less(typing_context: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """Choose `then` in the lanes where ``left < right`` and `otherwise` in the rest."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right, then, otherwise = _vectors(context, builder, signature, arguments)
+        return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
+
+    return _lanes(left, right, then, otherwise), generate
+
+
+def _shift_bits(instruction: str) -> Any:
+    @intrinsic
+    def shift(typing_context: Any, value: Any, fill: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            value, fill = (
+                builder.bitcast(v, _BITS) for v in _vectors(context, builder, signature, arguments)
+            )
+            moved = getattr(builder, instruction)(value, _BITS([52] * TILE))
+            return builder.bitcast(builder.or_(moved, fill), _FLOATS)
+
+        return _lanes(value, fill), generate
+
+    return shift
+
+
+_low_bits_to_exponent = _shift_bits("shl")
+_exponent_to_low_bits = _shift_bits("lshr")
+
+# Adding this to a small number rounds it and leaves it, as a biased exponent, in the lowest bits.
+_ROUNDER = 2.0**52 + 1023
+_LOG_2 = math.log(2)
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
+
+
+@inlined
+def maximum(left: Lanes, right: Lanes) -> Lanes:
+    return if_less(right, left, left, right)
+
+
+@inlined
+def exp(x: Lanes) -> Lanes:
+    """Exponential of ``x <= 0``, to 13 digits; arguments below -700 count as -700."""
+    x = maximum(x, -700.0)
+    rounded = x * (1 / _LOG_2) + _ROUNDER
+    rest = x - (rounded - _ROUNDER) * _LOG_2
+    series = broadcast(_EXP_SERIES[0])
+    for term in range(1, len(_EXP_SERIES)):
+        series = series * rest + _EXP_SERIES[term]
+    return series * _low_bits_to_exponent(rounded, 0.0)
+
+
+@inlined
+def log(x: Lanes) -> Lanes:
+    """Logarithm of positive, finite numbers."""
+    rounded = _exponent_to_low_bits(x * math.sqrt(2.0), 2.0**52)
+    power = _low_bits_to_exponent(rounded, 0.0)
+    ratio = (x - power) / (x + power)
+    series = broadcast(_ATANH_SERIES[0])
+    for term in range(1, len(_ATANH_SERIES)):
+        series = series * (ratio * ratio) + _ATANH_SERIES[term]
+    return series * ratio + (rounded - _ROUNDER) * _LOG_2
+
+
+@inlined
+def squared_distances(tiles: Any, tile: int, root: Any, center: Any) -> Lanes:
+    """Squared length of ``root @ x - center`` for each row x of a tile.
+
+    `root` is a band matrix, `center` is already multiplied by it, and `tiles` holds one
+    row of lanes for each column of each tile.
+    """
+    columns, width = root.shape
+    total = broadcast(0.0)
+    for j in range(columns):
+        white = broadcast(-center[j])
+        for offset in range(min(j + 1, width)):
+            white = white + root[j, offset] * load(tiles, tile * columns + j - offset)
+        total = total + white * white
+    return total

@@ -1,0 +1,45 @@
+"""Densities of the present state, for diagnostics, for ranking and for users' hyperpriors."""
+
+import math
+
+from numpy.random import Generator
+
+from parsimix.samplers.kernels import band, forms
+from parsimix.samplers.kernels.clusters import log_cohesion
+from parsimix.samplers.kernels.compiler import kernel
+from parsimix.samplers.kernels.evidence import log_evidence, log_weight
+from parsimix.samplers.kernels.state import SPHERE, State
+from parsimix.samplers.kernels.variates import accumulate, log_gamma_density
+
+
+@kernel
+def measure(s: State, rng: Generator) -> None:
+    """Total what the last blocked sweep saw, and score the partition."""
+    now, densities, entropies = s.now, s.row_density, s.row_entropy
+    log_likelihood = label_entropy = 0.0
+    for i in range(now.n):
+        log_likelihood += densities.flat[i]
+        label_entropy += entropies.flat[i]
+    now.log_partition, now.log_evidence = s.log_v[now.K], 0.0
+    for k in range(now.K):
+        now.log_partition += log_cohesion(s, k)
+        now.log_evidence += log_weight(s, rng, k, False)
+        s.weights[k] = s.log_mass[k]
+    now.log_likelihood = log_likelihood - now.n * accumulate(s.weights, now.K)
+    now.label_entropy = label_entropy
+
+
+@kernel
+def log_density_given_prior(s: State) -> float:
+    """Log density of the rows and of all that does not integrate out, given the component prior."""
+    now, d = s.now, len(s.scale)
+    total = 0.0
+    for k in range(now.K):
+        total += log_evidence(s, k)
+    if now.shared_volume:
+        total += log_gamma_density(1.0 / now.volume, 0.5 * now.dof, 0.5 * forms.mean_scale(s))
+    if not now.own_form:
+        kernel_part = now.dof * (now.shared_log_root - 0.5 * d * math.log(2.0))
+        kernel_part -= 0.5 * band.trace_product(s.scale, s.shared_precision)
+        total += now.prior_normalizer + (kernel_part / d if now.form == SPHERE else kernel_part)
+    return total

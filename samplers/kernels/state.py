@@ -1,0 +1,202 @@
+"""Everything that the kernels read and write for one chain, in standardised units."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from parsimix.models.families import Family, Form, Turn
+from parsimix.samplers.kernels.lanes import TILE
+
+SPHERE, AXES, MATRIX = (int(form) for form in Form)
+UNTURNED, SHARED_TURN, OWN_TURN = (int(turn) for turn in Turn)
+
+# Slots past the capacity, where moves build the clusters that they propose.
+SPARE_SLOTS = 3
+
+_INTEGERS = (
+    # the family
+    "form", "turn", "own_form", "own_volume", "shared_volume", "conjugate", "one_scale",
+    # sizes: rows in use, occupied clusters and the most that there is room for
+    "n", "K", "capacity",
+    # how much of each move an iteration makes
+    "collapsed_rows", "split_merges", "births", "blocked_sweeps", "cell_rows",
+    # the blocked sweep in progress
+    "first_row", "key",
+    "iteration", "measuring",
+)  # fmt: skip
+_FLOATS = (
+    "discount", "kappa", "dof", "volume",
+    # gamma priors of what is learned; a shape of 0 leaves it as it is
+    "kappa_shape", "kappa_rate", "spread_shape", "spread_rate",
+    "prior_normalizer", "shared_log_root",
+    # measurements
+    "log_likelihood", "log_evidence", "log_partition", "label_entropy", "occam",
+)  # fmt: skip
+SCALARS = np.dtype(
+    (np.record, [(name, "i8") for name in _INTEGERS] + [(name, "f8") for name in _FLOATS])
+)
+
+
+class State(NamedTuple):
+    """One chain's arrays. Clusters fill slots 0 to K - 1; matrices are stored as in `band`."""
+
+    now: Any  # the scalars above
+
+    # rows
+    tiles: ndarray  # (tiles * d, TILE): each tile of rows, column by column
+    lower: ndarray  # (n, d) bounds of the cells; no rows if all are exact
+    upper: ndarray
+    labels: ndarray
+    proposed: ndarray  # labels that the blocked sweep drew
+    members: ndarray  # rows grouped by cluster
+    pool: ndarray  # rows of the clusters being split or merged
+    interest: ndarray  # cumulative chance of proposing each row as a new cluster
+    row_density: ndarray  # (tiles, TILE) log mixture density, when measuring
+    row_entropy: ndarray  # entropy of each row's label, when measuring
+
+    # what clusters share
+    log_v: ndarray  # the partition prior's factor for each K
+    prior_mean: ndarray
+    scale: ndarray
+    shared_root: ndarray
+    shared_precision: ndarray
+    shared_rotation: ndarray
+
+    # each cluster's statistics
+    count: ndarray
+    row_sum: ndarray  # sum of its row numbers, which names the row of a singleton
+    average: ndarray
+    scatter: ndarray
+    first: ndarray  # where it starts in `members`, or its first row in a blocked sweep
+
+    # each cluster's parameters
+    own_root: ndarray
+    volume: ndarray
+    rotation: ndarray
+    mean: ndarray
+    log_mass: ndarray
+
+    # each cluster's density as a move needs it: Gaussian, or Student with parameters integrated out
+    root: ndarray
+    center: ndarray  # multiplied by `root`
+    log_peak: ndarray
+    log_peak_without: ndarray  # for one of its own rows, left out
+    axes: ndarray  # the root in the shared rotation's frame
+
+    # scratch
+    squares: ndarray  # like one `scatter`
+    forms: ndarray  # a few matrices like `scale`
+    turned: ndarray  # (slots, d, d) squares in a rotated frame
+    frames: ndarray  # a few (d, d)
+    vectors: ndarray  # a few (d,)
+    positions: ndarray  # (d,) integers
+    weights: ndarray  # (slots,)
+    lanes: ndarray  # (threads, rows, TILE)
+
+
+def _aligned(*shape: int) -> ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape))
+    padded = np.zeros(size + 8)
+    start = -padded.ctypes.data % 64 // 8
+    return padded[start : start + size].reshape(shape)
+
+
+def to_tiles(rows: ndarray) -> ndarray:
+    """Lay (n, d) rows out as `State.tiles`."""
+    n, d = rows.shape
+    whole, rest = divmod(n, TILE)
+    tiles = _aligned(whole + (rest > 0), d, TILE)
+    tiles[:whole] = rows[: whole * TILE].reshape(whole, TILE, d).swapaxes(1, 2)
+    tiles[whole:, :, :rest] = rows[whole * TILE :].T
+    return tiles.reshape(-1, TILE)
+
+
+def from_tiles(tiles: ndarray, n: int, d: int) -> ndarray:
+    """The first `n` rows of `State.tiles`, as (n, d)."""
+    return tiles.reshape(-1, d, TILE)[: -(-n // TILE)].swapaxes(1, 2).reshape(-1, d)[:n]
+
+
+def _cluster_arrays(family: Family, d: int, capacity: int, threads: int) -> dict[str, ndarray]:
+    slots = capacity + SPARE_SLOTS
+    full = (d, 1 if family.diagonal else d)
+    form = (d, d if family.form == Form.MATRIX else 1)
+    shapes = {
+        "scatter": full,
+        "root": full,
+        "own_root": form if family.own_form else (0, 0),
+        "axes": (d, 1),
+        "rotation": (d, d) if family.turn == Turn.OWN else (0, 0),
+        "turned": (0, 0) if family.turn == Turn.NONE else (d, d),
+        **dict.fromkeys(("average", "mean", "center"), (d,)),
+        **dict.fromkeys(("count", "log_mass", "log_peak", "log_peak_without", "weights"), ()),
+    }
+    return {
+        **{name: np.zeros((slots, *shape)) for name, shape in shapes.items()},
+        "volume": np.ones(slots),
+        "row_sum": np.zeros(slots, np.int64),
+        "first": np.zeros(slots, np.int64),
+        "lanes": _aligned(threads, max(slots, d) + 4, TILE),
+    }
+
+
+def new_state(
+    family: Family, tiles: ndarray, lower: ndarray, upper: ndarray, n: int, threads: int
+) -> State:
+    """Allocate a state over the given data, with no clusters and its priors unset."""
+    d = lower.shape[1]
+    padded = len(tiles) // d * TILE
+    now = np.zeros(1, SCALARS)[0]
+    for trait in _INTEGERS[:7]:
+        now[trait] = getattr(family, trait)
+    now.n, now.capacity, now.volume = n, 1, 1.0
+    form = (d, d if family.form == Form.MATRIX else 1)
+    square = (0, 0) if family.turn == Turn.NONE else (d, d)
+    return State(
+        now=now,
+        tiles=tiles,
+        lower=lower,
+        upper=upper,
+        labels=np.zeros(padded, np.int32),
+        proposed=np.zeros(padded, np.int32),
+        members=np.zeros(n, np.int32),
+        pool=np.zeros(n, np.int32),
+        interest=np.arange(1.0, n + 1),
+        row_density=_aligned(padded // TILE, TILE),
+        row_entropy=_aligned(padded // TILE, TILE),
+        log_v=np.zeros(3),
+        prior_mean=np.zeros(d),
+        scale=np.zeros(form),
+        shared_root=np.zeros(form),
+        shared_precision=np.zeros(form),
+        shared_rotation=np.eye(*square),
+        squares=np.zeros((d, 1 if family.diagonal else d)),
+        forms=np.zeros((4, *form)),
+        frames=np.zeros((3, *square)),
+        vectors=np.zeros((4, d)),
+        positions=np.zeros(d, np.int64),
+        **_cluster_arrays(family, d, 1, threads),
+    )
+
+
+def with_capacity(state: State, family: Family, capacity: int) -> State:
+    """The same state with room for `capacity` clusters. Its `log_v` must be filled again."""
+    arrays = _cluster_arrays(family, len(state.prior_mean), capacity, len(state.lanes))
+    for name, array in arrays.items():
+        if name != "lanes":
+            array[: state.now.K] = getattr(state, name)[: state.now.K]
+    state.now.capacity = capacity
+    return state._replace(log_v=np.zeros(capacity + 2), **arrays)
+
+
+def to_band(matrix: ndarray, width: int) -> ndarray:
+    """Store the lower triangle of a (d, d) matrix as `band` does."""
+    j, offset = np.ogrid[: len(matrix), :width]
+    return np.where(offset <= j, matrix[j, j - offset], 0.0)
+
+
+def from_band(bands: ndarray) -> ndarray:
+    """Lower-triangular (..., d, d) matrices from full-width band storage."""
+    j, column = np.ogrid[: bands.shape[-1], : bands.shape[-1]]
+    return np.where(column <= j, bands[..., j, j - column], 0.0)

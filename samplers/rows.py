@@ -1,0 +1,69 @@
+"""The data as the kernels read it: standardised, shuffled once, and laid out in tiles."""
+
+import numpy as np
+
+from parsimix.models.mixture import Mixture
+from parsimix.models.variables import filled_values
+from parsimix.samplers.kernels.state import from_tiles, to_tiles
+
+_RAREST_REFRESH = 1 / 32
+
+
+class Rows:
+    """What all chains on one mixture share.
+
+    The shuffle makes every leading run of rows a random subsample, whatever the input's order.
+
+    Attributes
+    ----------
+    position : (n,) ndarray
+        Where each input row is among the shuffled ones.
+    log_jacobian : float
+        Turns a log density of standardised values into one of the recorded data.
+    refresh_share : float
+        The share of rows whose latent cells an iteration redraws.
+    """
+
+    def __init__(self, mixture: Mixture) -> None:
+        self.mixture = mixture
+        self.n, self.d = mixture.shape
+        self.order = np.random.default_rng(0).permutation(self.n)
+        self.position = np.argsort(self.order)
+        self.tiles = to_tiles(self._standardize(filled_values(mixture)))
+        self.lower = self.upper = np.zeros((0, self.d))
+        self.refresh_share = 0.0
+        measured = np.full(self.d, self.n)
+        if (bounds := mixture.table.bounds()) is not None:
+            self.lower, self.upper = (self._standardize(bound) for bound in bounds)
+            measured = np.isfinite(self.upper - self.lower).sum(axis=0)
+            self.refresh_share = 1.0 if measured.min() < self.n else self._coarseness()
+        self.log_jacobian = -float(measured @ np.log(mixture.scale))
+
+    def _standardize(self, values: np.ndarray) -> np.ndarray:
+        shuffled = values[self.order]
+        shuffled -= self.mixture.center
+        shuffled /= self.mixture.scale
+        return shuffled
+
+    def _coarseness(self) -> float:
+        """Cells matter in proportion to how much of a column one of them holds."""
+        sample = self.lower[:10_000]
+        largest = max(np.unique(column, return_counts=True)[1].max() for column in sample.T)
+        return float(np.clip(4 * largest / len(sample), _RAREST_REFRESH, 1.0))
+
+    def starting_tiles(self, rng: np.random.Generator) -> np.ndarray:
+        """One chain's tiles, with each latent cell somewhere in its interval."""
+        if not self.refresh_share:
+            return self.tiles
+        values = from_tiles(self.tiles, self.n, self.d).copy()
+        for column, lower, upper in zip(values.T, self.lower.T, self.upper.T, strict=True):
+            width = np.where(np.isinf(upper - lower), 0.5, upper - lower)
+            column += width * (rng.random(self.n) - 0.5)
+            np.clip(column, lower, upper, out=column)
+        return to_tiles(values)
+
+    def latent_cells(self, tiles: np.ndarray) -> np.ndarray:
+        """The latent values in the data's units and order, row by row."""
+        values = from_tiles(tiles, self.n, self.d)[self.position]
+        inexact = (self.lower < self.upper)[self.position]
+        return (values * self.mixture.scale + self.mixture.center)[inexact]

@@ -1,0 +1,97 @@
+"""Where a chain starts. None of this is an exact move: it all ends before the first draw.
+
+Chains start apart, on a subsample, where splitting and merging are cheap. The rows then grow
+fourfold at a time, since a cluster that should not be there dies far faster while it is small.
+"""
+
+import numpy as np
+
+from parsimix.samplers.chain import Chain
+from parsimix.samplers.kernels import engine
+from parsimix.samplers.kernels.state import from_tiles
+
+_FIRST_ROWS = 2000
+_STAGE_WORK = 1e9
+# A rival start replaces a chain's own only if it is e^10 times as probable, beyond noise.
+_DECISIVE = 10.0
+
+
+def warm_up(chain: Chain, index: int) -> None:
+    """Start chain number `index`: from one cluster, from very many, or from between."""
+    total = chain.rows.n
+    n = total if total < 2 * _FIRST_ROWS else _FIRST_ROWS
+    many = int(np.clip(3 * np.sqrt(n), 1, max(n // 3, 2)))
+    k = round(many ** (0, 1, 1 / 3, 2 / 3)[index % 4])
+    _start(chain, n, k)
+    score, noise = _settle(chain, 16)
+    if k < many:
+        # Many clusters in a row can defeat every two-way split, while merges have no such trap.
+        own = chain.state.labels[:n].copy()
+        _start(chain, n, many)
+        rival, rival_noise = _settle(chain, 16)
+        if rival < score + _DECISIVE + noise + rival_noise:
+            _restart(chain, own)
+            _settle(chain, 4)
+    while n < total:
+        n = min(4 * n, total)
+        _admit(chain, n)
+        _settle(chain, 8)
+    _aim_births(chain)
+
+
+def _start(chain: Chain, n: int, k: int) -> None:
+    """Group the first `n` rows around `k` spread-out seeds (k-means++)."""
+    prior = chain.mixture.partition.for_moves(chain.latent)
+    possible = np.flatnonzero(np.isfinite(prior.log_v_table(n, min(chain.most_clusters, k + 256))))
+    if not len(possible):
+        raise ValueError(f"{prior!r} allows no number of clusters up to {chain.most_clusters}.")
+    k = possible[np.abs(possible - k).argmin()]
+    rows = from_tiles(chain.state.tiles, n, chain.rows.d)
+    labels, distances = np.zeros(n, np.int32), np.full(n, np.inf)
+    seed = chain.rng.integers(n)
+    for label in range(k):
+        gaps = ((rows - rows[seed]) ** 2).sum(axis=1) + 1e-100
+        gaps[seed] = 0.0
+        labels[gaps < distances] = label
+        distances = np.minimum(distances, gaps)
+        cumulative = distances.cumsum()
+        seed = cumulative.searchsorted(chain.rng.random() * cumulative[-1], "right")
+    _restart(chain, labels)
+
+
+def _restart(chain: Chain, labels: np.ndarray) -> None:
+    chain.set_labels(labels)
+    chain.guess_parameters()
+    # The guess is crude, so parameters settle before any label may move.
+    chain.follow(chain.schedule._replace(**dict.fromkeys(chain.schedule._fields[:5], 0)))
+    chain.advance(5)
+
+
+def _settle(chain: Chain, rounds: int) -> tuple[float, float]:
+    """Run while refitting the mix of moves; give the mean and spread of the later log evidence."""
+    scores = []
+    for _ in range(rounds):
+        chain.replan()
+        chain.run(engine.RECOUNT)
+        chain.advance(int(np.clip(_STAGE_WORK / rounds / chain.schedule.work, 1, 6)))
+        now = chain.state.now
+        scores.append(now.log_evidence + now.log_partition + now.occam + now.label_entropy)
+    chain.replan()
+    return float(np.mean(scores[-4:])), float(np.std(scores[-4:]))
+
+
+def _admit(chain: Chain, n: int) -> None:
+    """Take in more rows, labelled by the present clusters."""
+    state, before = chain.state, int(chain.state.now.n)
+    state.now.n = n
+    state.first[:] = -1
+    chain.run(engine.DRAW_LABELS)
+    chain.set_labels(np.concatenate([state.labels[:before], state.proposed[before:n]]))
+
+
+def _aim_births(chain: Chain) -> None:
+    """Make half of all births try the rows of lowest density, which most often stand alone."""
+    n = chain.rows.n
+    interest = np.empty(n)
+    interest[np.argsort(chain.state.row_density.ravel()[:n])] = 1 / (np.arange(n) + 20)
+    chain.state.interest[:] = (interest + interest.mean()).cumsum()
