@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from parsimix.arguments import check_count
 from parsimix.models.compat import groups_of, make_idata
 from parsimix.result_plots import FitPlots
-from parsimix.result_prediction import positive_integer
 from parsimix.result_view import as_html, as_text
 from parsimix.summaries.clusters import summary_table
 from parsimix.summaries.diagnostics import Verdict, diagnose
@@ -169,7 +169,7 @@ class Fit(FitPlots):
 
         A loaded fit first replays its run from the seed. `progressbar` defaults to False.
         """
-        total = self._groups["posterior"].sizes["draw"] + positive_integer("draws", draws)
+        total = self._groups["posterior"].sizes["draw"] + check_count("draws", draws, 1)
         if self.run is None:
             raise ValueError(
                 "Only a fit made by parsimix.fit can be extended. Call pm.sample on fit.model with "

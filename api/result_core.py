@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from parsimix.arguments import check_count
 from parsimix.summaries import counts
 from parsimix.summaries.draws import Draws
 from parsimix.summaries.matching import Matching, place_undecided
@@ -102,7 +103,7 @@ class FitCore:
             min_size = counts.substantial_size(self._labels)
         return counts.k_table(self._draws, self.k_prior(), min_size)
 
-    def partition(self, loss: str = "vi") -> np.ndarray:
+    def partition(self, loss: str = "vi", max_clusters: int | None = None) -> np.ndarray:
         """Estimate the partition, as labels of shape (n_rows,) with 0 for the largest cluster.
 
         Parameters
@@ -111,15 +112,21 @@ class FitCore:
             "vi" gives `labels`. "binder" minimises Binder's loss, which tends to set uncertain
             rows apart. "map" is the stored draw of highest posterior density, counting occupied
             clusters only.
+        max_clusters : int, optional
+            Search only among partitions with at most this many clusters. Not for "map".
         """
         name = str(loss).lower()
-        if name == "vi":
-            return self._labels.copy()
-        if name == "binder":
-            return point_partition(self._draws.partitions, name)
+        if name not in ("vi", "binder", "map"):
+            raise ValueError(f"loss must be 'vi', 'binder' or 'map', not {loss!r}.")
+        if max_clusters is not None:
+            if name == "map":
+                raise ValueError("max_clusters applies only to the losses 'vi' and 'binder'.")
+            max_clusters = check_count("max_clusters", max_clusters, 1)
         if name == "map":
             return number_by_size(self._draws.most_probable_labels())
-        raise ValueError(f"loss must be 'vi', 'binder' or 'map', not {loss!r}.")
+        if name == "vi" and max_clusters is None:
+            return self._labels.copy()
+        return point_partition(self._draws.partitions, name, max_clusters)
 
     def expected_loss(self, labels: Any = None, loss: str = "vi") -> float:
         """Average a partition's distance to the sampled ones.

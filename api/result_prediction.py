@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from parsimix.arguments import check_count
 from parsimix.models.compat import make_idata
 from parsimix.models.reading import list_names
 from parsimix.result_core import FitCore
@@ -97,7 +98,7 @@ class FitPrediction(FitCore):
             Its index is each row's cluster, or -1 for a cluster not seen so far.
         """
         table = self.mixture.table
-        n_rows = len(table.values) if n_rows is None else positive_integer("n_rows", n_rows)
+        n_rows = len(table.values) if n_rows is None else check_count("n_rows", n_rows, 1)
         values, clusters = self._predictive.sample(n_rows, np.random.default_rng(random_seed))
         return pd.DataFrame(values, pd.Index(clusters, name="cluster"), list(table.columns))
 
@@ -164,10 +165,3 @@ class FitPrediction(FitCore):
             )
             + f" Give a position, or one of {list_names(table.columns)}."
         )
-
-
-def positive_integer(name: str, value: Any) -> int:
-    """Check that the argument called `name` is a count."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a positive integer, not {value!r}.")
-    return int(value)

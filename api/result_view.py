@@ -146,7 +146,8 @@ def _explain_support(clusters: pd.DataFrame) -> str:
         return ""
     return (
         f"Weakly supported: {'cluster' if len(weak) == 1 else 'clusters'} {format_set(weak)[1:-1]}"
-        f", merged with another in over {1 - _WEAK_SUPPORT:.0%} of the draws."
+        f", merged with another in over {1 - _WEAK_SUPPORT:.0%} of the draws. "
+        f"fit.partition(max_clusters={max(1, len(clusters) - len(weak))}) gives a coarser answer."
     )
 
 

@@ -8,10 +8,12 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse import csr_array
 
-from parsimix.models.families import Family, Form, Turn
+from parsimix.models.families import Family, Form
 from parsimix.summaries.draws import Draws
 from parsimix.summaries.intervals import describe
 from parsimix.summaries.matching import Matching
+
+_UNCONSTRAINED = ("VVV", "VVI")
 
 
 class Clusters:
@@ -45,7 +47,7 @@ class Clusters:
     def spreads(self) -> np.ndarray:
         """Covariances (n_draws, n_clusters, d, d), or a diagonal family's variances (..., d)."""
         family, parts = self._family, self._parts
-        if family.own_form and not family.shared_volume and family.turn == Turn.NONE:
+        if family.name in _UNCONSTRAINED:
             gaps = parts.means - self.means.reshape(-1, parts.means.shape[1])[self._owner]
             between = gaps**2 if parts.diagonal else gaps[:, :, None] * gaps[:, None, :]
             spreads = self._pool @ (parts.spreads + between).reshape(len(gaps), -1)

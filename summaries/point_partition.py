@@ -26,16 +26,19 @@ _KICKS = 12
 _WORK = 3e7  # atoms × draws × attempts: large problems get fewer attempts
 
 
-def point_partition(partitions: Partitions, loss: str = "vi") -> np.ndarray:
+def point_partition(
+    partitions: Partitions, loss: str = "vi", most: int | None = None
+) -> np.ndarray:
     """Search for the partition of least expected loss.
 
-    It has no more clusters than the largest draw. The search is random with a fixed seed, so the
-    same draws always give the same answer.
+    The search is random with a fixed seed, so the same draws always give the same answer.
 
     Parameters
     ----------
     partitions : Partitions
     loss : {"vi", "binder"}, default "vi"
+    most : int, optional
+        The most clusters allowed. There are never more than in the largest draw.
 
     Returns
     -------
@@ -45,17 +48,16 @@ def point_partition(partitions: Partitions, loss: str = "vi") -> np.ndarray:
     rng = np.random.default_rng(0)
     n_atoms, n_draws = partitions.codes.shape
     scouting_draws = rng.permutation(n_draws)[:_SCOUTING_DRAWS]
-    scout = _Search(partitions, loss, np.sort(scouting_draws))
-    starts = [np.full(n_atoms, UNPLACED), *(partitions.codes[:, s] for s in scouting_draws)]
+    scout = _Search(partitions, loss, most, np.sort(scouting_draws))
     optima = {}
-    for start in starts[: max(2, scout.affordable(_STARTS))]:
-        scout.start_from(start)
+    for attempt in range(max(2, scout.affordable(_STARTS))):
+        scout.start_from(scout.random_draw(rng) if attempt else np.full(n_atoms, UNPLACED))
         scout.descend(rng)
         scout.kick(rng, scout.affordable(_STARTS * _KICKS) // _STARTS)
         found = pd.factorize(scout.tables.labels)[0]
         optima[found.tobytes()] = found
 
-    search = scout if n_draws <= _SCOUTING_DRAWS else _Search(partitions, loss, slice(None))
+    search = scout if n_draws <= _SCOUTING_DRAWS else _Search(partitions, loss, most)
     ranked = sorted([*optima.values(), np.zeros(n_atoms, np.int64)], key=search.start_from)
     finished = []
     for start in ranked[: max(1, search.affordable(_FINALISTS))]:
@@ -94,11 +96,15 @@ def _loss_function(loss: str) -> Callable[[np.ndarray], np.ndarray]:
 class _Search:
     """One estimate being improved against some of the draws."""
 
-    def __init__(self, partitions: Partitions, loss: str, draws: np.ndarray | slice) -> None:
-        whole = partitions.codes
-        codes = whole if len(partitions.slots[draws]) == whole.shape[1] else whole[:, draws]
+    def __init__(
+        self, partitions: Partitions, loss: str, most: int | None, draws: np.ndarray | None = None
+    ) -> None:
+        codes = partitions.codes
+        if draws is not None and len(draws) < codes.shape[1]:
+            codes = codes[:, draws]
         n_atoms, n_draws = codes.shape
         width = partitions.slots.shape[1]
+        room = min(width, most or width)
         self.atoms = np.arange(n_atoms)
         self.tables = Tables(
             codes=np.ascontiguousarray(codes),
@@ -106,8 +112,8 @@ class _Search:
             component_sizes=np.zeros((n_draws, width), np.int32),
             f=_loss_function(loss)(np.arange(2.0 * len(partitions.atom_of_row) + 1)),
             labels=np.zeros(n_atoms, np.int64),
-            sizes=np.zeros(width, np.int64),
-            counts=np.zeros((n_draws, width, width), np.int32),
+            sizes=np.zeros(room, np.int64),
+            counts=np.zeros((n_draws, width, room), np.int32),
         )
         self.tolerance = 1e-12 * self.tables.f[-1]
         self.start_from(self.tables.labels)
@@ -116,6 +122,13 @@ class _Search:
     def affordable(self, attempts: int) -> int:
         """Cut a number of attempts down to what the size of the problem allows."""
         return min(attempts, int(_WORK / self.tables.codes.size))
+
+    def random_draw(self, rng: np.random.Generator) -> np.ndarray:
+        """Give a draw's labels, leaving unplaced the smallest components if there is no room."""
+        draw = rng.integers(self.tables.codes.shape[1])
+        ranks = np.argsort(np.argsort(-self.tables.component_sizes[draw], kind="stable"))
+        ranks[ranks >= len(self.tables.sizes)] = UNPLACED
+        return ranks[self.tables.codes[:, draw]]
 
     def start_from(self, start: np.ndarray) -> float:
         """Take `start` as the estimate, and return its loss up to a constant."""

@@ -46,9 +46,12 @@ def test_expected_loss_follows_its_definition(loss, distance):
 def test_search_finds_the_best_of_all_partitions(loss, seed):
     draws = noisy_draws(np.random.default_rng(seed), 7, 250, 4, 0.1 * (seed % 4))
     partitions = Partitions.from_labels(draws)
-    allowed = [p for p in all_partitions(7) if p.max() < partitions.slots.shape[1]]
-    best = min(expected_loss(partitions, p, loss) for p in allowed)
-    assert expected_loss(partitions, point_partition(partitions, loss), loss) == pytest.approx(best)
+    candidates = all_partitions(7)
+    losses = np.array([expected_loss(partitions, labels, loss) for labels in candidates])
+    for most in (None, 2, 1):
+        best = losses[candidates.max(1) < (most or partitions.slots.shape[1])].min()
+        found = point_partition(partitions, loss, most)
+        assert expected_loss(partitions, found, loss) == pytest.approx(best)
 
 
 @pytest.mark.parametrize("loss", ["vi", "binder"])
