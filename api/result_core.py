@@ -51,7 +51,7 @@ class FitCore:
         """The partition of least expected variation of information, of shape (n_rows,).
 
         Clusters are numbered from the largest, 0, and every other summary uses these numbers.
-        A row with missing cells takes its most probable cluster.
+        Rows torn between clusters go to their most probable one, and do not form a cluster.
         """
         return self._labels.copy()  # editing it must not change other summaries
 
@@ -109,9 +109,10 @@ class FitCore:
         Parameters
         ----------
         loss : {"vi", "binder", "map"}, default "vi"
-            "vi" gives `labels`. "binder" minimises Binder's loss, which tends to set uncertain
-            rows apart. "map" is the stored draw of highest posterior density, counting occupied
-            clusters only.
+            "vi" minimises the expected variation of information; unlike `labels`, it may make a
+            cluster of rows torn between others. "binder" minimises Binder's loss, which does so
+            more. "map" is the stored draw of highest posterior density, counting occupied clusters
+            only.
         max_clusters : int, optional
             Search only among partitions with at most this many clusters. Not for "map".
         """
@@ -124,8 +125,6 @@ class FitCore:
             max_clusters = check_count("max_clusters", max_clusters, 1)
         if name == "map":
             return number_by_size(self._draws.most_probable_labels())
-        if name == "vi" and max_clusters is None:
-            return self._labels.copy()
         return point_partition(self._draws.partitions, name, max_clusters)
 
     def expected_loss(self, labels: Any = None, loss: str = "vi") -> float:

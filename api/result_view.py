@@ -30,7 +30,7 @@ def as_text(fit: "Fit") -> str:
     report = _report(fit)
     facts = [_wrap(f"{name:<10}", text) for name, text in report.facts.items()]
     notes = [_wrap("- ", note) for note in report.notes]
-    table = report.table.rename_axis(index=None, columns="cluster").to_string(line_width=_WIDTH)
+    table = report.table.to_string(line_width=_WIDTH)
     sections = ["\n".join([report.title, *facts]), table, "\n".join(notes)]
     return "\n\n".join(filter(None, sections))
 
@@ -43,8 +43,8 @@ def as_html(fit: "Fit") -> str:
         f"<tr><th {left}>{name}</th><td {left}>{escape(text)}</td></tr>"
         for name, text in report.facts.items()
     )
-    table = report.table.rename_axis(index=None, columns="cluster").to_html(border=0)
-    checks = fit.diagnostics.table.round({"r_hat": 3, "ess": 0}).to_html(border=0, na_rep="")
+    table = _html_table(report.table)
+    checks = _html_table(fit.diagnostics.table.round({"r_hat": 3, "ess": 0}))
     notes = "".join(f"<li>{escape(note)}</li>" for note in report.notes)
     edge = "#0072B2" if fit.converged else "#D55E00"
     # The classes stop MathJax from reading the $ in a column name as mathematics.
@@ -56,6 +56,11 @@ def as_html(fit: "Fit") -> str:
         f'<div style="overflow-x:auto;margin:8px 0;width:fit-content;max-width:100%">{table}</div>'
         f"<ul>{notes}</ul><details><summary>Convergence checks</summary>{checks}</details></div>"
     )
+
+
+def _html_table(frame: pd.DataFrame) -> str:
+    styled = '<table cellpadding="4" style="text-align:right"'
+    return frame.to_html(border=0, na_rep="").replace("<table", styled, 1)
 
 
 def _wrap(lead: str, text: str) -> str:
@@ -163,4 +168,4 @@ def _format_clusters(fit: "Fit", clusters: pd.DataFrame) -> pd.DataFrame:
     text = {name: shown[name].map(form.format) for name, form in formats.items() if name in shown}
     for name, scale in zip(shown.columns[3:], fit.mixture.table.scale, strict=False):
         text[name] = shown[name].apply(_number, scale=scale)
-    return pd.DataFrame(text)
+    return pd.DataFrame(text).rename_axis(index=None, columns="cluster")

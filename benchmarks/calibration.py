@@ -1,6 +1,6 @@
 """Do intervals cover, and are membership probabilities calibrated, on simulated data?
 
-    python benchmarks/calibration.py [--sets 200] [--family VVV]
+    python benchmarks/calibration.py [--sets 200] [--family VVV] [--draws 200]
 
 Each set has 240 rows from three Gaussians in two columns, with random weights, shapes and
 orientations, and neighbouring centres 4 to 6 apart. Priors are the defaults, so nothing
@@ -67,6 +67,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sets", type=int, default=200)
     parser.add_argument("--family", default="VVV")
+    parser.add_argument("--draws", type=int, default=200)
     arguments = parser.parse_args()
-    for table in calibrate(arguments.sets, family=arguments.family, cores=1):
+    for table in calibrate(arguments.sets, family=arguments.family, draws=arguments.draws):
         print(table.round(3), end="\n\n")

@@ -72,6 +72,5 @@ if __name__ == "__main__":
         "blobs 10,000 × 5": px.datasets.blobs(random_seed=0).data,
     }
     sets |= {file.stem: pd.read_csv(file).select_dtypes("number") for file in arguments.files}
-    print(
-        pd.concat({name: race(data, arguments.rscript) for name, data in sets.items()}).to_string()
-    )
+    for name, data in sets.items():
+        print(name, race(data, arguments.rscript).to_string(), sep="\n", end="\n\n", flush=True)

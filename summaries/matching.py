@@ -7,6 +7,9 @@ import numpy as np
 from parsimix.summaries.partitions import Partitions
 from parsimix.summaries.point_partition import number_by_size
 
+# Well below one half, near which the loss itself starts to keep a real cluster.
+_LEAST_MEMBERSHIP = 0.25
+
 
 @dataclass(frozen=True)
 class Matching:
@@ -52,12 +55,11 @@ class Matching:
 def place_undecided(
     partitions: Partitions, labels: np.ndarray, incomplete: np.ndarray
 ) -> np.ndarray:
-    """Put each row with missing cells in its most probable cluster.
+    """Move to their most probable cluster the rows that variation of information cannot place.
 
-    Variation of information sets apart a row that is torn between three or more clusters, or
-    files it with an unrelated outlier. When missing cells are the cause, that is not a finding.
+    That loss makes a cluster of rows torn between others, even if hardly any draw does. Such rows
+    are improbable in their own cluster. Rows marked `incomplete` are often torn, and always move.
     """
-    if not incomplete.any():
-        return labels
-    likeliest = Matching.between(partitions, labels).membership(partitions).argmax(1)
-    return number_by_size(np.where(incomplete, likeliest, labels))
+    membership = Matching.between(partitions, labels).membership(partitions)
+    undecided = incomplete | (membership[np.arange(len(labels)), labels] < _LEAST_MEMBERSHIP)
+    return number_by_size(np.where(undecided, membership.argmax(1), labels))

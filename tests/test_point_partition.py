@@ -102,6 +102,16 @@ def test_splits_and_merges_are_shared_out_by_rows():
     np.testing.assert_allclose(matching.membership(partitions)[:, 0], expected)
 
 
+def test_a_row_midway_between_clusters_is_not_a_cluster_but_an_outlier_is():
+    truth = np.repeat([0, 1], 50)
+    midway, outlier = [0] * 9 + [1] * 8 + [2] * 3, [3] * 14 + [0] * 6
+    draws = np.array([[*truth, *pair] for pair in zip(midway, outlier[::-1], strict=True)])
+    partitions = Partitions.from_labels(draws)
+    labels = point_partition(partitions)
+    assert np.bincount(labels).tolist() == [50, 50, 1, 1]
+    assert place_undecided(partitions, labels, np.zeros(102, bool))[-2:].tolist() == [0, 2]
+
+
 def test_an_empty_row_is_not_a_cluster_but_an_incomplete_outlier_is():
     truth = np.repeat([0, 1, 2], 30)
     draws = np.array([[*truth, draw % 3, 3 if draw % 10 else 4] for draw in range(30)])
