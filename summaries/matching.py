@@ -8,7 +8,7 @@ from parsimix.summaries.partitions import Partitions
 from parsimix.summaries.point_partition import number_by_size
 
 # Well below one half, near which the loss itself starts to keep a real cluster.
-_LEAST_MEMBERSHIP = 0.25
+_FEW = 0.25
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,9 @@ def place_undecided(
     That loss makes a cluster of rows torn between others, even if hardly any draw does. Such rows
     are improbable in their own cluster. Rows marked `incomplete` are often torn, and always move.
     """
-    membership = Matching.between(partitions, labels).membership(partitions)
-    undecided = incomplete | (membership[np.arange(len(labels)), labels] < _LEAST_MEMBERSHIP)
+    matching = Matching.between(partitions, labels)
+    membership = matching.membership(partitions)
+    # A cluster that few draws hold keeps only the rows that are more likely in it than not.
+    membership[(matching.distinct.mean(0) < _FEW) & (membership < 0.5)] = 0
+    undecided = incomplete | (membership[np.arange(len(labels)), labels] < _FEW)
     return number_by_size(np.where(undecided, membership.argmax(1), labels))

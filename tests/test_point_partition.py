@@ -112,6 +112,15 @@ def test_a_row_midway_between_clusters_is_not_a_cluster_but_an_outlier_is():
     assert place_undecided(partitions, labels, np.zeros(102, bool))[-2:].tolist() == [0, 2]
 
 
+def test_a_sliver_of_a_passing_component_is_not_a_cluster():
+    labels = np.repeat([0, 1, 2], [50, 50, 3])
+    draws = np.tile(labels, (20, 1))
+    draws[:7, 100:], draws[7:13, 100:] = 0, 1
+    draws[13:, :4] = 2  # the sliver is never the larger part of its component
+    placed = place_undecided(Partitions.from_labels(draws), labels, np.zeros(103, bool))
+    assert np.bincount(placed).tolist() == [53, 50]
+
+
 def test_an_empty_row_is_not_a_cluster_but_an_incomplete_outlier_is():
     truth = np.repeat([0, 1, 2], 30)
     draws = np.array([[*truth, draw % 3, 3 if draw % 10 else 4] for draw in range(30)])

@@ -51,8 +51,8 @@ def test_the_model_is_built_to_match_the_draws(fit):
 
 def test_a_nested_model_sampled_by_pymc_is_summarised_and_saved(tmp_path):
     with pm.Model() as model:
-        alpha = pm.LogNormal("alpha", 0, 1)
         with pm.Model("inner"):
+            alpha = pm.LogNormal("alpha", 0, 1)
             px.mixture_model(X, family="VII", partition=px.DirichletProcess(alpha))
         idata = pm.sample(60, tune=30, chains=2, cores=1, random_seed=0, progressbar=False)
     fit = px.Fit(model, idata)
