@@ -17,7 +17,7 @@ from parsimix.summaries.predictive import plotting_range
 
 # Okabe and Ito's palette without its yellow. Seven colours and eight markers give 56 pairs.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
-MARKERS = "o^sDvP<X"
+MARKERS = "o^sDv<p>"
 
 _MAX_POINTS = 5000
 _MIN_POINTS_PER_CLUSTER = 20
