@@ -5,6 +5,7 @@ from typing import Any
 
 from parsimix import datasets
 from parsimix.checking import check_sampler
+from parsimix.comparison import Comparison, choose_k, compare
 from parsimix.fitting import fit
 from parsimix.modelling import mixture_model
 from parsimix.models.families import families
@@ -24,6 +25,7 @@ from parsimix.storage import load
 
 __version__ = version("parsimix")
 __all__ = [
+    "Comparison",
     "ComponentPrior",
     "DirichletProcess",
     "FiniteMixture",
@@ -34,6 +36,8 @@ __all__ = [
     "PartitionPrior",
     "PitmanYor",
     "check_sampler",
+    "choose_k",
+    "compare",
     "datasets",
     "families",
     "fit",

@@ -1,19 +1,24 @@
 """`fit`: from data to clusters in one call."""
 
+from dataclasses import replace
 from typing import Any
 
 from parsimix.arguments import check_count, run_settings
 from parsimix.models.mixture import specify
+from parsimix.models.partitions import PartitionPrior
+from parsimix.models.priors import ComponentPrior
 from parsimix.result import Fit
+from parsimix.samplers.run import check_memory
 from parsimix.sampling import sample_mixture
+from parsimix.selection import choose_family
 
 
 def fit(
     data: Any,
-    family: str = "VVV",
+    family: str = "auto",
     *,
-    partition: Any = None,
-    prior: Any = None,
+    partition: PartitionPrior | None = None,
+    prior: ComponentPrior | None = None,
     standardize: bool = True,
     resolution: Any = "auto",
     draws: int | None = None,
@@ -21,9 +26,55 @@ def fit(
     chains: int = 4,
     cores: int | None = None,
     random_seed: Any = None,
+    executor: Any = None,
     progressbar: bool = True,
 ) -> Fit:
+    """Cluster the rows of `data` without being told how many clusters there are.
+
+    Interrupting the sampling returns the draws so far.
+
+    Parameters
+    ----------
+    data : array-like of shape (n,) or (n, d), Series or DataFrame
+        One row for each observation, NaN where missing.
+    family : str, default "auto"
+        One of `families`, or "auto" for the best of them by the score of `compare`.
+    partition : PartitionPrior, default DirichletProcess()
+    prior : ComponentPrior, default ComponentPrior()
+    standardize : bool, default True
+        Whether the values in `prior` refer to standardised columns or to the data's units.
+    resolution : "auto", float, sequence or mapping, default "auto"
+        Each column's measurement step. "auto" detects it from ties; 0 treats values as exact.
+    draws : int, optional
+        Draws to keep from each chain. By default, sampling goes on until the chains converge or a
+        budget is spent, which grows with the data to about three CPU minutes.
+    tune : int, optional
+        Draws to discard after each chain's warm-up. By default 20 to 100, by their cost.
+    chains : int, default 4
+    cores : int, optional
+        Threads; by default one for each processor. The draws do not depend on it.
+    random_seed : int or numpy.random.Generator, optional
+    executor : concurrent.futures.Executor, optional
+        Where to run the candidates of ``family="auto"``, such as a Dask client's
+        ``get_executor()``. By default they run here.
+    progressbar : bool, default True
+
+    Returns
+    -------
+    Fit
+    """
     settings = run_settings(tune, chains, cores, random_seed)
     draws = None if draws is None else check_count("draws", draws, 1)
-    mixture = specify(data, family, partition, prior, standardize, resolution)
-    return sample_mixture(mixture, settings, draws, progressbar)
+    automatic = isinstance(family, str) and family.lower() == "auto"
+    # Every prior that suits some family suits EII, so it stands in until one is chosen.
+    mixture = specify(
+        data, "EII" if automatic else family, partition, prior, standardize, resolution
+    )
+    check_memory(mixture, chains, draws or 1)
+    ranking = None
+    if automatic:
+        chosen, ranking = choose_family(mixture, settings, executor, progressbar)
+        mixture = replace(mixture, family=chosen)
+    result = sample_mixture(mixture, settings, draws, progressbar)
+    result.comparison = ranking
+    return result

@@ -14,8 +14,8 @@ from parsimix.summaries.diagnostics import diagnose
 # Work is in the sampler's nominal nanoseconds, over all chains.
 _FIRST_WORK = 2e9
 _POLISH_WORK = 4e9  # until here, sampling goes on past the verdict to R-hat 1.01 and 400 draws
-BUDGET_WORK = 2.4e11
-BUDGET_DRAWS = 32_000
+_LEAST_BUDGET, _BUDGET_PER_CELL, _MOST_BUDGET = 1e10, 5e6, 1.8e11
+_MOST_DRAWS = 32_000
 
 
 def sample_mixture(
@@ -23,16 +23,18 @@ def sample_mixture(
     settings: dict[str, Any],
     draws: int | None,
     progressbar: bool = False,
-    budget: float = BUDGET_WORK,
+    budget: float | None = None,
 ) -> Fit:
     """Take `draws` a chain or, if None, half as many again each time until the verdict passes."""
     run = Run(mixture, **settings)
     if draws is not None:
         return Fit.from_draws(mixture, run.sample(draws, progressbar), run)
+    if budget is None:
+        budget = min(_LEAST_BUDGET + _BUDGET_PER_CELL * mixture.table.values.size, _MOST_BUDGET)
     with progress_bar(progressbar, f"Sampling {mixture.family.name}") as progress:
         run.advance(0)
         draws = int(np.clip(min(_FIRST_WORK, budget) / run.draw_work, 100, 1000))
-        most = max(draws, min(BUDGET_DRAWS, int(budget / run.draw_work)))
+        most = max(draws, min(_MOST_DRAWS, int(budget / run.draw_work)))
         run.advance(draws, progress)
         while not run.interrupted and draws < most and not _settled(run, draws):
             draws = min(most, draws * 3 // 2)

@@ -7,11 +7,16 @@ import numpy as np
 from parsimix.models.families import Family, Form, Turn
 
 
+def axis_dims(family: Family) -> tuple[str, ...]:
+    """The dimension along which the family's form has separate variances, if any."""
+    if family.form == Form.SPHERE:
+        return ()
+    return ("column",) if family.turn == Turn.NONE else ("axis",)
+
+
 def part_dims(family: Family) -> dict[str, tuple[str, ...]]:
     """The family's random parts and their dimensions; plural names are each cluster's own."""
-    form = ((), ("axis",), ("column", "column_2"))[family.form]
-    if family.form == Form.AXES and family.turn == Turn.NONE:
-        form = ("column",)
+    form = axis_dims(family) + ("column_2",) * (family.form == Form.MATRIX)
     parts = {form_name(family): ("component",) * family.own_form + form}
     if family.own_volume:
         parts["volumes"] = ("component",)

@@ -179,7 +179,7 @@ class PartitionPrior(Hyperparameters):
 
     def conditional(self, latent: dict[str, Any]) -> "PartitionPrior":
         """The prior given their values."""
-        return self.given(**latent)
+        return self.given(**latent) if latent else self
 
     def for_moves(self, latent: dict[str, Any]) -> "PartitionPrior":
         """The prior that moves on the partition use: given them, or with them summed out."""

@@ -34,7 +34,7 @@ class ComponentPrior(Hyperparameters):
         How many rows that centre is worth; above 0. Default: learned.
     dof : scalar, optional
         Degrees of freedom; above d - 1 for EEE, VEE, EVV and VVV, and above 0 for the others.
-        Default: d + 2 for those four, and 4 for the others.
+        Default: learned for EVV and VVV, d + 2 for EEE and VEE, and 4 for the others.
     scale : scalar, (d,) or (d, d), optional
         A multiple of the identity, a diagonal, or a positive definite matrix. Default: a learned
         diagonal.
@@ -86,11 +86,25 @@ def _is_positive(scale: np.ndarray) -> bool:
     return np.allclose(unit, unit.T) and bool(np.linalg.eigvalsh(unit)[0] > 0)
 
 
-def default_dof(family: Family, d: int) -> float:
-    """Few enough to let clusters differ widely, and enough for a finite prior mean."""
-    return d + 2.0 if family.form == Form.MATRIX else 4.0
+def default_dof(family: Family, d: int) -> float | None:
+    """Few enough to let clusters differ widely, with a finite prior mean; None if it is learned.
+
+    It is learned where each cluster has a matrix of its own, and so tells how alike those are.
+    """
+    if family.form != Form.MATRIX:
+        return 4.0
+    return None if family.own_form else d + 2.0
 
 
-def kappa_prior(family: Family) -> GammaPrior:
-    """The default prior of kappa."""
-    return GammaPrior(1.0, 10.0)
+def excess_dof_prior(d: int) -> GammaPrior:
+    """The prior of ``dof - d - 1`` where dof is learned."""
+    return GammaPrior(2.0, 4.0 / d)
+
+
+def kappa_limit(family: Family, d: int) -> float:
+    """By default kappa is uniform between 0 and this, so that means are expected far apart.
+
+    Two means are sqrt(2 d / kappa) standard deviations apart a priori: at least 14 at d / 100.
+    Clusters that cannot turn would tile a slanted group with close neighbours, so they get less.
+    """
+    return d / 100 if family.name[2] == "V" else 0.01

@@ -14,7 +14,7 @@ from parsimix.models.covariances import assemble, form_name, part_dims
 from parsimix.models.families import Form
 from parsimix.models.marks import Mark, marks_of, named_parents
 from parsimix.models.mixture import Mixture
-from parsimix.models.priors import SPREAD_PRIOR, kappa_prior
+from parsimix.models.priors import SPREAD_PRIOR, excess_dof_prior, kappa_limit
 from parsimix.models.variables import FREE_LABELS, LATENT_CELLS
 
 
@@ -36,12 +36,12 @@ def add_mixture(model: pm.Model, mixture: Mixture, truncation: int) -> None:
         _Builder(model, mixture.given(named), truncation, mark.prefix).build()
     for name in [name for name in model.named_vars if name not in earlier]:
         variable = model.named_vars[name]
-        mark.parents[name] = named_parents(model, variable)
+        mark.parents[name] = named_parents(model.root, variable)
         if variable in model.basic_RVs:
             variable.tag.parsimix_mark = mark
         if variable in model.free_RVs:
             mark.free.append(name.removeprefix(mark.prefix))
-    for variable in set(ancestors(named.values())) & set(model.free_RVs):
+    for variable in set(ancestors(named.values())) & set(model.root.free_RVs):
         variable.tag.parsimix_hyperparameter = True
 
 
@@ -51,7 +51,7 @@ def add_hyperparameters(model: pm.Model, mixture: Mixture) -> dict[str, Any]:
     for key, variable in mixture.variables.items():
         name = key.split(".")[1]
         _register(model, variable, name)
-        if variable not in model.named_vars.values():
+        if variable not in model.root.named_vars.values():
             variable = pm.Deterministic(_unused(model, name), variable, model=model)
         named[key] = variable
     return named
@@ -59,7 +59,7 @@ def add_hyperparameters(model: pm.Model, mixture: Mixture) -> dict[str, Any]:
 
 def _register(model: pm.Model, variable: Any, name: str) -> None:
     """Register the unregistered random variables that `variable` is or depends on."""
-    if variable.owner is None or variable in model.basic_RVs:
+    if variable.owner is None or variable in model.root.basic_RVs:
         return
     op = variable.owner.op
     if not isinstance(op, pt.random.op.RandomVariable | pm.SymbolicRandomVariable):
@@ -151,7 +151,10 @@ class _Builder:
         mean, kappa, dof, scale = self.mixture.standard_prior()
         unit, matrix = self.mixture.scale, self.family.form == Form.MATRIX
         if kappa is None:
-            kappa = self.free(pm.Gamma, "kappa", *kappa_prior(self.family))
+            kappa = self.free(pm.Uniform, "kappa", 0, kappa_limit(self.family, self.d))
+        if dof is None:
+            excess = self.free(pm.Gamma, "excess_dof", *excess_dof_prior(self.d))
+            dof = self.d + 1 + excess
         if scale is None:
             spread = self.free(pm.Gamma, "spread", *SPREAD_PRIOR)
             scale = dof * spread * (np.eye(self.d) if matrix else np.ones(self.d))

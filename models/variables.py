@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from parsimix.models.covariances import part_dims
+from parsimix.models.covariances import axis_dims, part_dims
 from parsimix.models.mixture import Mixture
 from parsimix.models.partitions import DirichletProcess
 
@@ -40,7 +40,7 @@ def dimensions(mixture: Mixture) -> dict[str, tuple[str, ...]]:
         "sticks": ("stick",),
         "labels": ("row",),
         "x": ("row", "column"),
-        "spread": () if mixture.family.one_scale else ("column",),
+        "spread": axis_dims(mixture.family),
         **part_dims(mixture.family),
     }
 

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parsimix.models.families import Turn
+from parsimix.models.families import Form, Turn
 from parsimix.models.mixture import Mixture
 from parsimix.models.partitions import PartitionPrior
-from parsimix.models.priors import SPREAD_PRIOR, kappa_prior
+from parsimix.models.priors import SPREAD_PRIOR, excess_dof_prior, kappa_limit
 from parsimix.models.variables import label_dtype
 from parsimix.samplers.kernels import engine
 from parsimix.samplers.kernels.state import from_band, new_state, to_band, with_capacity
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.schedule import Schedule, plan
+from parsimix.samplers.schedule import Moves, plan
 
 # Below this much work, handing half a sweep to a thread takes longer than doing it.
 _THREAD_WORK = 5e5
@@ -49,7 +49,7 @@ class Chain:
         self.most_clusters = min(most_clusters or rows.n, rows.n)
         tiles = rows.starting_tiles(rng)
         self.state = new_state(self.family, tiles, rows.lower, rows.upper, rows.n, threads)
-        self.state.now.kappa = 0.01
+        self.state.now.kappa = 1e-3
         self.latent = mixture.partition.draw_latent({}, rows.n, 1, rng)
         self._tabulated: Any = None
         self.set_priors(mixture)
@@ -74,9 +74,12 @@ class Chain:
         mean, kappa, dof, scale = mixture.standard_prior()
         state.prior_mean[:] = mean
         if kappa is None:
-            now.kappa_shape, now.kappa_rate = kappa_prior(self.family)
+            now.kappa_limit = kappa_limit(self.family, self.rows.d)
         else:
             now.kappa = kappa
+        if dof is None:
+            now.dof_shape, now.dof_rate = excess_dof_prior(self.rows.d)
+            dof = now.dof or self.rows.d + 1 + now.dof_shape / now.dof_rate
         if scale is None:
             now.spread_shape, now.spread_rate = SPREAD_PRIOR
             state.scale[:] *= dof / (now.dof or dof)
@@ -114,10 +117,11 @@ class Chain:
         variances = within[:, 0]
         if family.turn != Turn.NONE:
             variances, state.shared_rotation[:] = np.linalg.eigh(from_band(within), "L")
-        variances = np.maximum(variances, 0) + (1e-3 * variances.mean() or 1e-3)
+        variances = np.maximum(variances, 1e-12 * variances.max() or 1e-3)
+        variances += 1e-3 * np.median(variances)
         if now.spread_shape:
             state.scale[:, 0] = now.dof * np.minimum(
-                variances.mean() if family.one_scale else variances, 1.0
+                variances.mean() if family.form == Form.SPHERE else variances, 1.0
             )
         state.shared_root[:] = 0.0
         state.shared_root[:, 0] = variances**-0.5
@@ -126,15 +130,16 @@ class Chain:
             now.volume = np.exp(np.log(variances).mean())
         self.run(engine.ADOPT)
 
-    def replan(self) -> None:
+    def replan(self, searching: bool = False) -> None:
         """Fit the mix of moves to the present state. Only the warm-up may do this."""
         rows, n = self.rows, int(self.state.now.n)
-        self.follow(plan(self.family, n, rows.d, max(self.n_clusters, 2), rows.refresh_share))
+        k = max(self.n_clusters, 2)
+        self.schedule = plan(self.family, n, rows.d, k, rows.cell_period, searching)
+        self.follow(self.schedule.moves)
 
-    def follow(self, schedule: Schedule) -> None:
-        self.schedule = schedule
-        for name in Schedule._fields[:5]:
-            self.state.now[name] = getattr(schedule, name)
+    def follow(self, moves: Moves) -> None:
+        for name, amount in moves._asdict().items():
+            self.state.now[name] = amount
 
     def advance(self, iterations: int | None = None, pool: Executor | None = None) -> None:
         """Update the partition prior's latent variables, then make one draw's iterations."""
@@ -164,11 +169,23 @@ class Chain:
                 part.result()
             self.run(engine.APPLY_LABELS | (0 if left else engine.MEASURE))
 
+    def _shuffle_axes(self) -> None:
+        """The order of turned axes means nothing, so it is drawn rather than mixed over."""
+        state, k = self.state, self.n_clusters
+        order = self.rng.permutation(self.rows.d)
+        own = self.family.own_form
+        for by_axis in (state.scale, state.own_root[:k] if own else state.shared_root):
+            by_axis[:] = by_axis[..., order, :]
+        turned = state.rotation[:k] if self.family.turn == Turn.OWN else state.shared_rotation
+        turned[:] = turned[..., order]
+
     def snapshot(
         self, arrays: bool = True, labels: bool = True, others: dict[str, Any] | None = None
     ) -> Draw:
         """Copy the state out, with or without its large parts."""
         state, k = self.state, self.n_clusters
+        if self.family.turn != Turn.NONE:
+            self._shuffle_axes()
         kept = None
         if arrays:
             kept = {name: getattr(state, name)[:k].copy() for name in _OWN_ARRAYS}

@@ -92,9 +92,11 @@ def scalar_variables(mixture: Mixture, draws: Sequence[Draw]) -> dict[str, np.nd
     out |= {name: np.array([draw.others[name] for draw in draws]) for name in draws[0].others}
     if mixture.prior.kappa is None:
         out["kappa"] = now["kappa"].copy()
+    if now["dof_shape"][0]:
+        out["excess_dof"] = now["dof"] - mixture.shape[1] - 1
     if mixture.prior.scale is None:
         spread = np.array([draw.scale_diagonal for draw in draws]) / now["dof"][:, None]
-        out["spread"] = spread[:, 0] if mixture.family.one_scale else spread
+        out["spread"] = spread[:, 0] if mixture.family.form == Form.SPHERE else spread
     return out
 
 
@@ -104,7 +106,7 @@ def statistics(rows: Rows, draws: Sequence[Draw]) -> dict[str, np.ndarray]:
     return {
         "log_likelihood": now["log_likelihood"] + rows.log_jacobian,
         "log_joint": now["log_evidence"] + now["log_partition"] + rows.log_jacobian,
-        "log_evidence": now["log_evidence"] + now["occam"] + rows.log_jacobian,
+        "log_evidence": now["log_evidence"] + now["occam"] + now["cell_occam"] + rows.log_jacobian,
         "label_entropy": now["label_entropy"].copy(),
     }
 
@@ -199,10 +201,7 @@ def components(
         rotations = np.linalg.qr(rng.standard_normal((*size, d, d)))[0]
         rotations[occupied] = own("rotation")
     if family.turn != Turn.NONE:
-        # The order and the signs of the axes mean nothing, and the moves need not mix over them.
-        order = rng.permuted(np.tile(np.arange(d), (len(draws), 1, 1)), axis=-1)
-        factors = np.take_along_axis(factors, order, -1)
-        rotations = np.take_along_axis(rotations, order[:, None], -1)
+        # The signs of the axes mean nothing, and the moves need not mix over them.
         rotations *= rng.choice([-1, 1], (*rotations.shape[:2], 1, d))
 
     forms = factors @ factors.mT if matrix else factors**2

@@ -152,6 +152,12 @@ class StandaloneHyperpriors(Hyperpriors):
     """The variables of one mixture in a model of their own, for sampling without `pm.sample`."""
 
     def __init__(self, mixture: Mixture) -> None:
+        outer = pm.Model.get_context(error_if_none=False)
+        if outer and (outer.root.observed_RVs or outer.root.potentials):
+            raise ValueError(
+                "px.fit samples the priors of its hyperparameters alone, but the model around it "
+                "has other data or potentials. Use px.mixture_model and pm.sample for that model."
+            )
         model = pm.Model(model=None)
         named = add_hyperparameters(model, mixture)
         super().__init__(model, [(mixture, {key: v.name for key, v in named.items()})])

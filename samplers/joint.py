@@ -16,6 +16,7 @@ from parsimix.samplers.hyperpriors import StandaloneHyperpriors
 from parsimix.samplers.kernels import engine
 from parsimix.samplers.kernels.state import from_band, from_tiles, to_tiles
 from parsimix.samplers.rows import Rows
+from parsimix.samplers.schedule import Moves
 from parsimix.samplers.warmup import warm_up
 
 # Gives the lower and upper bounds that would be recorded for (n, d) standardised values.
@@ -28,17 +29,16 @@ def simulate_jointly(
     n_draws: int,
     rng: np.random.Generator,
     recorder: Recorder | None = None,
-    **moves: int,
+    moves: Moves | None = None,
 ) -> dict[str, np.ndarray]:
-    """Draw the model's variables and rows ``x``. `moves` override fields of the schedule."""
+    """Draw the model's variables and rows ``x``. By default every move takes part."""
     priors = StandaloneHyperpriors(mixture) if mixture.variables else None
     point = priors.initial_point if priors else {}
     rows = Rows(mixture)
     chain = Chain(priors.start(point)[0] if priors else mixture, rows, rng, n_slots)
     warm_up(chain, 0)
-    everything = {"collapsed_rows": rows.n * mixture.family.conjugate, "split_merges": 2}
-    everything |= {"births": 4, "cell_rows": rows.n if recorder else 0}
-    chain.follow(chain.schedule._replace(**everything | moves))
+    everything = Moves(rows.n * mixture.family.conjugate, 2, 1, 4, 1, int(recorder is not None))
+    chain.follow(moves or everything)
     draws, data = [], []
     for _ in range(n_draws + n_draws // 20):
         _redraw_data(chain, recorder)

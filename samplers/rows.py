@@ -6,7 +6,7 @@ from parsimix.models.mixture import Mixture
 from parsimix.models.variables import filled_values
 from parsimix.samplers.kernels.state import from_tiles, to_tiles
 
-_RAREST_REFRESH = 1 / 32
+_LONGEST_PERIOD = 64
 
 
 class Rows:
@@ -20,8 +20,8 @@ class Rows:
         Where each input row is among the shuffled ones.
     log_jacobian : float
         Turns a log density of standardised values into one of the recorded data.
-    refresh_share : float
-        The share of rows whose latent cells an iteration redraws.
+    cell_period : int
+        Iterations between updates of the latent cells; 0 if there are none.
     """
 
     def __init__(self, mixture: Mixture) -> None:
@@ -31,12 +31,12 @@ class Rows:
         self.position = np.argsort(self.order)
         self.tiles = to_tiles(self._standardize(filled_values(mixture)))
         self.lower = self.upper = np.zeros((0, self.d))
-        self.refresh_share = 0.0
+        self.cell_period = 0
         measured = np.full(self.d, self.n)
         if (bounds := mixture.table.bounds()) is not None:
             self.lower, self.upper = (self._standardize(bound) for bound in bounds)
             measured = np.isfinite(self.upper - self.lower).sum(axis=0)
-            self.refresh_share = 1.0 if measured.min() < self.n else self._coarseness()
+            self.cell_period = 1 if measured.min() < self.n else self._period()
         self.log_jacobian = -float(measured @ np.log(mixture.scale))
 
     def _standardize(self, values: np.ndarray) -> np.ndarray:
@@ -45,15 +45,15 @@ class Rows:
         shuffled /= self.mixture.scale
         return shuffled
 
-    def _coarseness(self) -> float:
+    def _period(self) -> int:
         """Cells matter in proportion to how much of a column one of them holds."""
         sample = self.lower[:10_000]
         largest = max(np.unique(column, return_counts=True)[1].max() for column in sample.T)
-        return float(np.clip(4 * largest / len(sample), _RAREST_REFRESH, 1.0))
+        return int(np.clip(0.5 * len(sample) / largest, 1, _LONGEST_PERIOD))
 
     def starting_tiles(self, rng: np.random.Generator) -> np.ndarray:
         """One chain's tiles, with each latent cell somewhere in its interval."""
-        if not self.refresh_share:
+        if not self.cell_period:
             return self.tiles
         values = from_tiles(self.tiles, self.n, self.d).copy()
         for column, lower, upper in zip(values.T, self.lower.T, self.upper.T, strict=True):

@@ -13,7 +13,6 @@ import numba
 import numpy as np
 import psutil
 import xarray as xr
-from threadpoolctl import ThreadpoolController
 
 from parsimix.models.compat import make_idata
 from parsimix.models.mixture import Mixture
@@ -26,7 +25,6 @@ from parsimix.samplers.warmup import warm_up
 
 _ROUND_WORK = 5e7  # chains take turns of this length, so an interrupt finds them level
 _TUNE_WORK = 2e9
-_BLAS = ThreadpoolController()
 
 
 def check_memory(mixture: Mixture, chains: int, draws: int) -> None:
@@ -56,7 +54,7 @@ class _Worker:
             (mixture,) = self.priors.start(self.point)
         self.chain = Chain(mixture, run.rows, rng, threads=threads)
         warm_up(self.chain, index)
-        self.work = self.chain.schedule.work * self.chain.schedule.iterations
+        self.work = self.chain.schedule.draw_work
         default_tune = int(np.clip(_TUNE_WORK / self.work, 20, 100))
         self.tune_left = default_tune if run.settings["tune"] is None else run.settings["tune"]
         self.strides = (1, 1)
@@ -133,7 +131,7 @@ class Run:
         # A compiled PyTensor function is not safe to share between threads.
         side_by_side = 1 if self.mixture.variables else min(cores, n_chains)
         self.interrupted = False
-        with _BLAS.limit(limits=1), ThreadPoolExecutor(cores) as pool:
+        with ThreadPoolExecutor(cores) as pool:
             each = pool.map if side_by_side > 1 else map
             try:
                 if not self.workers:
@@ -160,9 +158,8 @@ class Run:
     def groups(self, total: int, components: bool = True) -> dict[str, xr.Dataset]:
         """The first `total` draws, or all if there are fewer, as ArviZ groups."""
         rng = np.random.default_rng([self.settings["seed"], 1])
-        with _BLAS.limit(limits=1):
-            chains = [worker.draws[:total] for worker in self.workers]
-            return trace.Trace(self.rows, chains, rng).groups(components)
+        chains = [worker.draws[:total] for worker in self.workers]
+        return trace.Trace(self.rows, chains, rng).groups(components)
 
     def sample(self, total: int, progressbar: bool = False) -> Any:
         """Sample up to `total` draws a chain and return them as `pm.sample` would."""

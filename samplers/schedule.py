@@ -9,44 +9,57 @@ import numpy as np
 
 from parsimix.models.families import Family, Form, Turn
 
-_SHORTEST_DRAW = 3e5  # a draw does enough to outweigh its own recording
+_SHORTEST_DRAW = 1.2e5  # a draw does enough to outweigh its own recording
 _LONGEST_DRAW = 1e7
 
 
-class Schedule(NamedTuple):
-    """The first five fields are the kernels' own, in `State.now`."""
+class Moves(NamedTuple):
+    """What one iteration does besides drawing parameters; the kernels read it from `State.now`."""
 
-    collapsed_rows: int
-    split_merges: int
-    births: int
-    blocked_sweeps: int
-    cell_rows: int
+    collapsed_rows: int = 0
+    split_merges: int = 0  # attempts in a round
+    split_period: int = 0  # iterations between rounds
+    births: int = 0
+    blocked_sweeps: int = 0  # 0 or 1
+    cell_period: int = 0  # iterations between updates of the latent cells
+
+
+class Schedule(NamedTuple):
+    moves: Moves
     iterations: int  # in one draw
     work: float  # of one iteration
 
+    @property
+    def draw_work(self) -> float:
+        return self.iterations * self.work
 
-def plan(family: Family, n: int, d: int, k: int, refresh_share: float) -> Schedule:
-    """Balance the moves for about `k` clusters in `n` rows."""
+
+def plan(family: Family, n: int, d: int, k: int, cell_period: int, searching: bool) -> Schedule:
+    """Balance the moves for about `k` clusters in `n` rows; `searching` favours large changes."""
     entries = d if family.diagonal else d * (d + 1) / 2
-    factorisation = entries * (d if family.form == Form.MATRIX or family.turn != Turn.NONE else 1)
-    evidence = 100 + factorisation * (1 if family.conjugate else 6)
-    sweep = n * (2 + (k + 1) * (0.8 + 0.045 * entries))
-    parameters = k * (300 + 3 * evidence)
+    cubic = family.form == Form.MATRIX or family.turn != Turn.NONE
+    factorisation = entries * (d / 2 if cubic else 3)
+    evidence = 100 + factorisation * (1 if family.conjugate else 12)
+    sweep = n * (2 + (k + 1) * (0.4 + 0.035 * entries))
+    parameters = k * (150 + 3 * evidence)
 
     # Drawn parameters cling to a cluster's own rows when those are few for their number.
     own_parameters = d + family.n_parameters(2, d) - family.n_parameters(1, d)
     clinging = own_parameters * k / n
-    collapsed_rows = int(n * min(1.0, clinging)) if family.conjugate and clinging > 0.1 else 0
-    collapsed = collapsed_rows * (k + 1) * (40 + entries)
+    collapsed_rows = int(n * min(1.0, clinging)) if family.conjugate and clinging > 0.5 else 0
+    base = sweep + parameters + collapsed_rows * (k + 1) * (40 + entries)
 
-    base = sweep + parameters + collapsed
-    split = 20 * (200 + factorisation) + min(n / k, 600) * (20 + 2 * entries)
-    split_merge = split / k + 3 * evidence
-    split_merges = int(np.clip(round(0.5 * base / split_merge), 1, 4 * k * k))
-    birth = 100 + evidence + k * (15 + entries)
-    births = int(np.clip(0.2 * base / birth, 4, max(4, n)))
-    cell_rows = int(np.ceil(refresh_share * n))
-    work = base + split_merges * split_merge + births * birth + cell_rows * (30 * d + 4 * entries)
+    # Splits and merges matter most where one costs about as much as a sweep: on small data.
+    split = 20 * (200 + 2 * factorisation) + min(n / k, 600) * (15 + entries)
+    attempt = split * (1 / k + 0.1) + 3 * evidence
+    share = 2.0 if searching else np.clip(2 * attempt / base, 0.1, 1.0)
+    period = 1 if searching else 4
+    attempts = int(np.clip(round(period * share * base / attempt), period, 4 * k * k))
+    birth = 200 + evidence + k * (20 + entries)
+    births = int(np.clip(0.1 * base / birth, 3, max(3, n)))
+    cells = n * (30 * d + entries) / cell_period if cell_period else 0
+    work = base + attempts * attempt / period + births * birth + cells
 
-    iterations = max(round(_SHORTEST_DRAW / work), min(10, int(_LONGEST_DRAW / work)), 1)
-    return Schedule(collapsed_rows, split_merges, births, 1, cell_rows, iterations, work)
+    iterations = max(round(_SHORTEST_DRAW / work), min(8, int(_LONGEST_DRAW / work)), 1)
+    moves = Moves(collapsed_rows, attempts, period, births, 1, cell_period)
+    return Schedule(moves, iterations, float(work))

@@ -97,7 +97,7 @@ class MixtureGibbs(BlockedStep):
             point = self.hyperpriors.update(point, self._chains, self.rng)
         if not self._ready:
             # With nothing to exchange with other steps, draws are made ahead and exported together.
-            work = sum(chain.schedule.work * chain.schedule.iterations for chain in self._chains)
+            work = sum(chain.schedule.draw_work for chain in self._chains)
             self._draw_ahead(1 if self.hyperpriors else max(1, int(_BATCH_WORK / work)))
         values, stats = self._ready.popleft()
         if stats["truncated"] and not self._warned:

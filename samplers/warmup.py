@@ -9,6 +9,7 @@ import numpy as np
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.kernels import engine
 from parsimix.samplers.kernels.state import from_tiles
+from parsimix.samplers.schedule import Moves
 
 _FIRST_ROWS = 2000
 _STAGE_WORK = 1e9
@@ -63,7 +64,7 @@ def _restart(chain: Chain, labels: np.ndarray) -> None:
     chain.set_labels(labels)
     chain.guess_parameters()
     # The guess is crude, so parameters settle before any label may move.
-    chain.follow(chain.schedule._replace(**dict.fromkeys(chain.schedule._fields[:5], 0)))
+    chain.follow(Moves())
     chain.advance(5)
 
 
@@ -71,11 +72,13 @@ def _settle(chain: Chain, rounds: int) -> tuple[float, float]:
     """Run while refitting the mix of moves; give the mean and spread of the later log evidence."""
     scores = []
     for _ in range(rounds):
-        chain.replan()
+        chain.replan(searching=True)
         chain.run(engine.RECOUNT)
         chain.advance(int(np.clip(_STAGE_WORK / rounds / chain.schedule.work, 1, 6)))
         now = chain.state.now
-        scores.append(now.log_evidence + now.log_partition + now.occam + now.label_entropy)
+        scores.append(
+            now.log_evidence + now.log_partition + now.occam + now.cell_occam + now.label_entropy
+        )
     chain.replan()
     return float(np.mean(scores[-4:])), float(np.std(scores[-4:]))
 

@@ -5,12 +5,14 @@ appears, so that row stays and earlier rows cannot join. No cluster can then emp
 labels are independent, and no empty component needs to exist.
 """
 
-import numpy as np
+import math
+
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.random import Generator
 
 from parsimix.samplers.kernels import lanes
-from parsimix.samplers.kernels.clusters import move_row
-from parsimix.samplers.kernels.compiler import inlined, kernel
+from parsimix.samplers.kernels.clusters import flush, stage
+from parsimix.samplers.kernels.compiler import kernel
 from parsimix.samplers.kernels.lanes import TILE, broadcast, if_less, load, store
 from parsimix.samplers.kernels.state import State
 from parsimix.samplers.kernels.variates import below
@@ -38,32 +40,22 @@ def begin_sweep(s: State, rng: Generator) -> None:
         i, rank = (i + 1 if i + 1 < n else 0), rank + 1
 
 
-@inlined
-def _row_uniform(key: int, i: int) -> float:
-    """SplitMix64 at position `i`, so that a row's draw does not depend on which thread takes it."""
-    z = np.uint64(key) + np.uint64(i) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
-
-
 @kernel
 def draw_labels(s: State, start: int, stop: int, thread: int) -> None:
-    """Fill `proposed` for tiles `start` to `stop`."""
+    """Fill `proposed` and `changed` for tiles `start` to `stop`.
+
+    A row's random number depends on its position alone, and not on which thread takes it.
+    """
     now, table, first = s.now, s.lanes[thread], s.first
-    tiles, roots, centers, log_peak, proposed = s.tiles, s.root, s.center, s.log_peak, s.proposed
-    n_clusters, key, first_row = now.K, now.key, now.first_row
-    uniforms, ranks = table[n_clusters], table[n_clusters + 1]
+    tiles, roots, centers, log_peak = s.tiles, s.root, s.center, s.log_peak
+    n_clusters = now.K
     for tile in range(start, stop):
-        for lane in range(TILE):
-            uniforms[lane] = _row_uniform(key, tile * TILE + lane)
-            ranks[lane] = tile * TILE + lane - first_row
-        largest = broadcast(-np.inf)
+        largest = broadcast(-math.inf)
         for k in range(n_clusters):
             score = log_peak[k] - 0.5 * lanes.squared_distances(tiles, tile, roots[k], centers[k])
             store(table, k, score)
             largest = lanes.maximum(score, largest)
-        rank = load(table, n_clusters + 1)
+        rank = lanes.counting() + (tile * TILE - now.first_row)
         rank = if_less(rank, 0.0, rank + now.n, rank)
         total = allowed = surprise = broadcast(0.0)
         for k in range(n_clusters):
@@ -72,37 +64,36 @@ def draw_labels(s: State, start: int, stop: int, thread: int) -> None:
             total, surprise = total + odds, surprise - odds * score
             allowed = if_less(first[k], rank, allowed + odds, allowed)
             store(table, k, allowed)
-        target = load(table, n_clusters) * allowed
+        target = lanes.uniforms(now.key, tile * TILE) * allowed
         label = broadcast(0.0)
         for k in range(n_clusters - 1):
             label = if_less(load(table, k), target, label + 1.0, label)
         # A row stays put when every cluster open to it has underflowed, whichever it is in.
-        store(table, n_clusters, if_less(allowed, _UNDERFLOW, -1.0, label))
-        out = proposed[tile * TILE :]
-        for lane in range(TILE):
-            out[lane] = np.int32(uniforms[lane])
+        label = if_less(allowed, _UNDERFLOW, -1.0, label)
+        s.changed[tile] = lanes.differing(s.labels, tile, label, s.proposed)
         if now.measuring:
             log_total = lanes.log(total)
-            store(s.row_density, tile, largest + log_total)
-            store(s.row_entropy, tile, log_total + surprise / total)
+            density, entropy = largest + log_total, log_total + surprise / total
+            store(s.row_density, tile, density)
+            row = lanes.counting() + tile * TILE
+            s.tile_sums[tile, 0] = lanes.total(if_less(row, now.n, density, 0.0))
+            s.tile_sums[tile, 1] = lanes.total(if_less(row, now.n, entropy, 0.0))
 
 
 @kernel
 def end_sweep(s: State) -> None:
     """Move the rows whose label changed; the others cost nothing."""
-    now, labels, proposed, moved = s.now, s.labels, s.proposed, s.pool
+    now, labels, proposed, changed = s.now, s.labels, s.proposed, s.changed
     for k in range(now.K):
-        proposed[(now.first_row + s.first[k]) % now.n] = k
-    n_moved = 0
-    for start in range(0, now.n, TILE):
-        old, new = labels[start:], proposed[start:]
-        changed = np.int32(0)
-        for lane in range(TILE):
-            changed |= old[lane] ^ new[lane]
-        if changed:
-            for lane in range(min(TILE, now.n - start)):
-                moved[n_moved] = start + lane
-                n_moved += (old[lane] != new[lane]) & (new[lane] >= 0)
-    for position in range(n_moved):
-        i = moved[position] + 0
-        move_row(s, i, proposed[i] + 0)
+        proposed[(now.first_row + s.first[k]) % now.n] = -1
+    for tile in range((now.n + TILE - 1) // TILE):
+        bits = changed[tile]
+        while bits:
+            i = tile * TILE + trailing_zeros(bits)
+            bits &= bits - 1
+            if i < now.n and proposed[i] >= 0:
+                stage(s, labels[i] + 0, ~i)
+                stage(s, proposed[i] + 0, i)
+                labels[i] = proposed[i]
+    for k in range(now.K):
+        flush(s, k)

@@ -1,6 +1,6 @@
 """Latent values of rounded and missing cells, given each cluster's Gaussian.
 
-While measuring, each draw adds minus the log of its conditional density to `now.occam`, so that
+While measuring, each draw adds minus the log of its conditional density to `now.cell_occam`, so that
 families are ranked on the recorded data and not on how tightly they pin the latent values.
 """
 
@@ -10,12 +10,18 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from parsimix.samplers.kernels import band
-from parsimix.samplers.kernels.clusters import absorb, locate, read_row
+from parsimix.samplers.kernels.clusters import locate, read_row
 from parsimix.samplers.kernels.compiler import inlined, kernel
 from parsimix.samplers.kernels.evidence import LOG_2PI
 from parsimix.samplers.kernels.parameters import squared_distance
 from parsimix.samplers.kernels.state import State
 from parsimix.samplers.kernels.variates import below, log_uniform, normal, truncated_normal
+
+
+@inlined
+def _measuring(s: State) -> bool:
+    """Cells that are seldom redrawn are measured whenever they are."""
+    return s.now.measuring or s.now.cell_period > 1
 
 
 @inlined
@@ -52,7 +58,7 @@ def _condition(s: State, k: int, row: ndarray, n_missing: int) -> float:
 @kernel
 def _draw_missing(s: State, rng: Generator, k: int, row: ndarray, n_missing: int) -> int:
     """Update a row's label with its missing cells integrated out, then draw them. Returns it."""
-    if s.count[k] > 1.0 and s.now.K > 1:
+    if s.now.blocked_sweeps and s.count[k] > 1.0 and s.now.K > 1:
         other = (k + 1 + below(rng, s.now.K - 1)) % s.now.K
         log_ratio = _condition(s, other, row, n_missing) - _condition(s, k, row, n_missing)
         if log_uniform(rng) < log_ratio:
@@ -66,8 +72,8 @@ def _draw_missing(s: State, rng: Generator, k: int, row: ndarray, n_missing: int
             gap[a] -= factor[a + offset, offset] * gap[a + offset]
         gap[a] /= factor[a, 0]
         row[s.positions[a]] += gap[a]
-        if s.now.measuring:
-            s.now.occam += 0.5 * (z * z + LOG_2PI) - math.log(factor[a, 0])
+        if _measuring(s):
+            s.now.cell_occam += 0.5 * (z * z + LOG_2PI) - math.log(factor[a, 0])
     return k
 
 
@@ -98,7 +104,7 @@ def _draw_rounded(s: State, rng: Generator, k: int, i: int, row: ndarray) -> flo
         for offset in range(min(root.shape[1], len(row) - j)):
             white[j + offset] += root[j + offset, offset] * (value - row[j])
         row[j] = value
-        if s.now.measuring and high - low > 1e-6:
+        if _measuring(s) and high - low > 1e-6:
             # Per unit of a closed cell's width, so that narrow cells add nothing.
             width = high - low if high - low < math.inf else sharpness
             occam += 0.5 * (z * z + LOG_2PI) + _log_mass(low, high) - math.log(width)
@@ -107,11 +113,11 @@ def _draw_rounded(s: State, rng: Generator, k: int, i: int, row: ndarray) -> flo
 
 @kernel
 def draw_cells(s: State, rng: Generator) -> None:
-    """Update `cell_rows` rows in a circle from a random start."""
+    """Update every inexact cell. Of the clusters' statistics, only the counts stay current."""
     now, row, tiles = s.now, s.vectors[2], s.tiles
-    start, before = below(rng, now.n), now.occam
-    for step in range(now.cell_rows):
-        i = (start + step) % now.n
+    if _measuring(s):
+        now.cell_occam = 0.0
+    for i in range(now.n):
         lower, upper = s.lower[i], s.upper[i]
         n_missing = n_inexact = 0
         for j in range(len(row)):
@@ -126,11 +132,10 @@ def draw_cells(s: State, rng: Generator) -> None:
         if n_missing:
             new = _draw_missing(s, rng, old, row, n_missing)
         if n_inexact > n_missing:
-            now.occam += _draw_rounded(s, rng, new, i, row)
-        absorb(s, old, i, -1.0)
+            now.cell_occam += _draw_rounded(s, rng, new, i, row)
         first, lane = locate(i, len(row))
         for j in range(len(row)):
             tiles[first + j, lane] = row[j]
-        absorb(s, new, i, 1.0)
+        s.count[old] -= 1.0
+        s.count[new] += 1.0
         s.labels[i] = new
-    now.occam = before + (now.occam - before) * now.n / now.cell_rows

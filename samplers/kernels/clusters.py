@@ -4,7 +4,7 @@ import math
 
 from numpy import ndarray
 
-from parsimix.samplers.kernels import band
+from parsimix.samplers.kernels import band, lanes
 from parsimix.samplers.kernels.compiler import inlined, kernel
 from parsimix.samplers.kernels.lanes import TILE
 from parsimix.samplers.kernels.state import State
@@ -57,6 +57,50 @@ def absorb(s: State, k: int, i: int, sign: float) -> None:
 
 
 @kernel
+def flush(s: State, k: int) -> None:
+    """Apply the rows staged for cluster `k`, all in one pass of vector arithmetic."""
+    staged, table, tiles = s.staged[k], s.lanes[0], s.tiles
+    average, scatter, sums = s.average[k], s.scatter[k], s.vectors[0]
+    d, size = len(average), s.n_staged[k]
+    if size == 0:
+        return
+    s.n_staged[k] = 0
+    if s.count[k] == 0.0:
+        read_row(s, staged[0] + 0, average)
+    added = row_sum = 0
+    for lane in range(size):
+        mask = staged[lane] >> 31
+        i, sign = staged[lane] ^ mask, mask | 1
+        added, row_sum = added + sign, row_sum + sign * i
+        start, source = locate(i, d)
+        table[d, lane] = sign
+        for j in range(d):
+            table[j, lane] = tiles[start + j, source]
+    s.count[k] += added
+    s.row_sum[k] += row_sum
+    signs, share = lanes.if_less(lanes.counting(), size, lanes.load(table, d), 0.0), 1 / s.count[k]
+    for j in range(d):
+        gaps = lanes.if_less(lanes.counting(), size, lanes.load(table, j) - average[j], 0.0)
+        lanes.store(table, j, gaps)
+        gaps = gaps * signs
+        sums[j] = lanes.total(gaps)
+        average[j] += sums[j] * share
+        for offset in range(min(j + 1, scatter.shape[1])):
+            products = lanes.total(gaps * lanes.load(table, j - offset))
+            scatter[j, offset] += products - sums[j] * sums[j - offset] * share
+
+
+@inlined
+def stage(s: State, k: int, i: int) -> None:
+    """Queue row `i` to join cluster `k`, or row ``~i`` to leave it, by the next `flush`."""
+    size = s.n_staged[k]
+    s.staged[k, size] = i
+    s.n_staged[k] = size + 1
+    if size + 1 == TILE:
+        flush(s, k)
+
+
+@kernel
 def move_row(s: State, i: int, k: int) -> None:
     absorb(s, s.labels[i] + 0, i, -1.0)
     absorb(s, k, i, 1.0)
@@ -83,7 +127,9 @@ def recount(s: State) -> None:
     for k in range(s.now.K):
         clear(s, k)
     for i in range(s.now.n):
-        absorb(s, s.labels[i] + 0, i, 1.0)
+        stage(s, s.labels[i] + 0, i)
+    for k in range(s.now.K):
+        flush(s, k)
 
 
 @kernel

@@ -8,7 +8,6 @@ from numpy.random import Generator
 from parsimix.samplers.kernels.clusters import clear, copy_slot, drop, move_row, read_row
 from parsimix.samplers.kernels.compiler import inlined, kernel
 from parsimix.samplers.kernels.evidence import (
-    known_covariance,
     log_student_peak,
     set_predictive,
     shrinkage,
@@ -26,14 +25,16 @@ def _joint_columns(s: State) -> int:
 
 
 @kernel
+def _log_peak(s: State, others: float) -> float:
+    peak = log_student_peak(s, others, student_dof(s, others), _joint_columns(s))
+    return peak + math.log(others - s.now.discount) if others else peak
+
+
+@kernel
 def _prepare(s: State, k: int) -> None:
-    log_root, count = set_predictive(s, k), s.count[k]
-    s.log_peak[k] = log_root + log_student_peak(s, count, _joint_columns(s))
-    if count > 0.0:
-        s.log_peak[k] += math.log(count - s.now.discount)
-    if count > 1.0:
-        s.log_peak_without[k] = log_root + log_student_peak(s, count - 1.0, _joint_columns(s))
-        s.log_peak_without[k] += math.log(count - 1.0 - s.now.discount)
+    log_root = set_predictive(s, k)
+    s.log_peak[k] = log_root + _log_peak(s, s.count[k])
+    s.log_peak_without[k] = log_root + _log_peak(s, max(s.count[k] - 1.0, 0.0))
 
 
 @kernel
@@ -46,9 +47,9 @@ def _log_odds(s: State, k: int, row: ndarray, own: bool) -> float:
     peak = s.log_peak_without[k] if own else s.log_peak[k]
     factor = -1.0 / shrinkage(s, others) if own else shrinkage(s, others)
     distance = squared_distance(s, k, row)
-    if known_covariance(s):
-        return peak - 0.5 * abs(factor) * distance
     joint, dof = _joint_columns(s), student_dof(s, others)
+    if dof == math.inf:
+        return peak - 0.5 * abs(factor) * distance
     power = 0.5 * dof if own else -0.5 * (dof + joint)
     if joint == len(row):
         return peak + power * math.log(max(1.0 + factor * distance, 1e-300))

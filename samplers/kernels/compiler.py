@@ -45,8 +45,12 @@ def inlined(function: F) -> F:
     return _compile(function, forceinline=True)
 
 
-def view(function: F) -> F:
-    """Paste in a function that returns an array, which a kernel of its own may not do."""
+def pasted(function: F) -> F:
+    """Paste a function into its callers before compiling them.
+
+    A kernel may not return an array. And each kernel is optimised with all that it calls, so
+    pasting those near the top saves compiling the rest again.
+    """
     return njit(function, inline="always", **OPTIONS)
 
 

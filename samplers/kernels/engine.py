@@ -64,17 +64,18 @@ def _door(sources_digest: int) -> Any:
             if tasks & MOVE:
                 if now.collapsed_rows:
                     collapsed_sweep(s, rng)
-                if now.split_merges:
+                if now.split_period and now.iteration % now.split_period == 0:
                     clusters.group_members(s)
-                for _ in range(now.split_merges):
-                    split_or_merge(s, rng)
+                    for _ in range(now.split_merges):
+                        split_or_merge(s, rng)
                 draw_parameters(s, rng)
-                if now.cell_rows:
+                if now.cell_period and now.iteration % now.cell_period == 0:
                     draw_cells(s, rng)
+                    clusters.recount(s)
                 for _ in range(now.births):
                     birth_or_death(s, rng)
                 blocked.begin_sweep(s, rng)
-            if tasks & DRAW_LABELS:
+            if tasks & DRAW_LABELS and now.blocked_sweeps:
                 tiles = (now.n + TILE - 1) // TILE
                 blocked.draw_labels(s, tiles * part // parts, tiles * (part + 1) // parts, part)
             if tasks & APPLY_LABELS and now.blocked_sweeps:

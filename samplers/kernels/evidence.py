@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from parsimix.samplers.kernels import band, forms
 from parsimix.samplers.kernels.clusters import posterior_mean, set_squares
-from parsimix.samplers.kernels.compiler import inlined, kernel, view
+from parsimix.samplers.kernels.compiler import inlined, kernel, pasted
 from parsimix.samplers.kernels.rotations import (
     along_axes,
     propose_rotation,
@@ -34,7 +34,7 @@ def _set_form_squares(s: State, k: int, out: ndarray) -> None:
         along_axes(s.squares, rotation_of(s, k), out)
 
 
-@view
+@pasted
 def form_squares(s: State, k: int) -> ndarray:
     """Cluster `k`'s squares as its form sees them: along the axes, if those are turned."""
     _set_form_squares(s, k, s.forms[0])
@@ -85,18 +85,14 @@ def log_weight(s: State, rng: Generator, k: int, fresh: bool) -> float:
 
 
 @inlined
-def known_covariance(s: State) -> bool:
-    """Whether all clusters have one covariance, which makes the predictive density Gaussian."""
-    return not (s.now.own_form or s.now.own_volume or s.now.turn == OWN_TURN)
-
-
-@inlined
 def student_dof(s: State, count: float) -> float:
-    """Degrees of freedom of the predictive density after `count` rows."""
+    """Degrees of freedom of the predictive density after `count` rows; inf if it is Gaussian."""
     now, d = s.now, len(s.scale)
+    if not (now.own_form or now.own_volume):
+        return math.inf
     if now.own_form and now.form == MATRIX:
         return now.dof + count - d + 1
-    if now.form == SPHERE or (now.own_volume and now.turn != OWN_TURN):
+    if now.form == SPHERE or now.own_volume:
         return now.dof + count * d
     return now.dof + count
 
@@ -108,13 +104,12 @@ def shrinkage(s: State, count: float) -> float:
 
 
 @kernel
-def log_student_peak(s: State, count: float, joint_columns: int) -> float:
+def log_student_peak(s: State, count: float, dof: float, joint_columns: int) -> float:
     """Predictive density at its centre, for a unit root and independent groups of columns."""
     d = len(s.scale)
     total = 0.5 * d * math.log(shrinkage(s, count))
-    if known_covariance(s):
+    if dof == math.inf:
         return total - 0.5 * d * LOG_2PI
-    dof = student_dof(s, count)
     group = math.lgamma(0.5 * (dof + joint_columns)) - math.lgamma(0.5 * dof)
     return total + d / joint_columns * group - 0.5 * d * LOG_PI
 
@@ -123,17 +118,11 @@ def log_student_peak(s: State, count: float, joint_columns: int) -> float:
 def set_predictive(s: State, k: int) -> float:
     """Set `root` and `center` of cluster `k`'s predictive density; return the root's determinant.
 
-    The determinant is on the log scale. The density is exact for conjugate families. The others
-    borrow that of a family without their constraint, which is enough for a proposal.
+    The determinant is on the log scale. The density is exact for conjugate families. One with a shared
+    volume borrows that of the family without it, which is enough for a proposal.
     """
     now, root = s.now, s.root[k]
-    if now.turn == OWN_TURN:
-        set_squares(s, k)
-        band.copy(s.squares, root)
-        for j in range(len(root)):
-            root[j, 0] += s.scale[j, 0]
-        band.to_root(root)
-    elif now.own_form:
+    if now.own_form:
         squares = form_squares(s, k)
         forms.add_prior(s, squares, s.count[k])
         band.to_root(squares)

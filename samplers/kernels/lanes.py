@@ -36,14 +36,17 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, _FLOATS)
 
 
+def _splat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, TILE)(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), TILE)(None))
+
+
 def _vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
     """Broadcast the scalars among `arguments`."""
     vectors = []
     for kind, value in zip(signature.args, arguments, strict=True):
         if kind != _lanes:
-            value = context.cast(builder, value, kind, types.float64)
-            first = builder.insert_element(_FLOATS(None), value, ir.IntType(32)(0))
-            value = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), TILE)(None))
+            value = _splat(builder, context.cast(builder, value, kind, types.float64))
         vectors.append(value)
     return vectors
 
@@ -67,9 +70,12 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(builder.bitcast(data, _FLOATS.as_pointer()), [arguments[1]])
+def _address(
+    context: Any, builder: Any, signature: Any, arguments: Any, array: int = 0, row: Any = _FLOATS
+) -> Any:
+    """Pointer to the row that the second argument numbers."""
+    data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+    return builder.gep(builder.bitcast(data, row.as_pointer()), [arguments[1]])
 
 
 @intrinsic
@@ -104,6 +110,62 @@ def if_less(typing_context: Any, left: Any, right: Any, then: Any, otherwise: An
         return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
 
     return _lanes(left, right, then, otherwise), generate
+
+
+@intrinsic
+def total(typing_context: Any, value: Any) -> Any:
+    """Sum over the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        part, width = arguments[0], TILE
+        while width > 1:
+            width //= 2
+            indices = ir.VectorType(ir.IntType(32), width)
+            halves = (indices(list(range(start, start + width))) for start in (0, width))
+            part = builder.fadd(*(builder.shuffle_vector(part, part, half) for half in halves))
+        return builder.extract_element(part, ir.IntType(32)(0))
+
+    return types.float64(value), generate
+
+
+@intrinsic
+def counting(typing_context: Any) -> Any:
+    """The lanes' own numbers: 0, 1, 2, ..."""
+    return _lanes(), lambda *call: _FLOATS([float(lane) for lane in range(TILE)])
+
+
+@intrinsic
+def uniforms(typing_context: Any, key: Any, start: Any) -> Any:
+    """Outputs `start`, `start` + 1, ... of the SplitMix64 stream `key`, as numbers in (0, 1)."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        step = 0x9E3779B97F4A7C15
+        first = builder.add(arguments[0], builder.mul(arguments[1], ir.IntType(64)(step)))
+        z = builder.add(_splat(builder, first), _BITS([i * step % 2**64 for i in range(TILE)]))
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            z = builder.xor(z, builder.lshr(z, _BITS([shift] * TILE)))
+            z = builder.mul(z, _BITS([factor] * TILE))
+        one_to_two = builder.or_(builder.lshr(z, _BITS([12] * TILE)), _BITS([1023 << 52] * TILE))
+        return builder.fsub(builder.bitcast(one_to_two, _FLOATS), _FLOATS([1 - 2.0**-53] * TILE))
+
+    return _lanes(types.int64, types.int64), generate
+
+
+@intrinsic
+def differing(typing_context: Any, labels: Any, tile: Any, value: Any, out: Any) -> Any:
+    """Write `value` to a tile of int32 `out`; return a bit for each lane where `labels` differs."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = ir.VectorType(ir.IntType(32), TILE)
+        old, new = (
+            _address(context, builder, signature, arguments, array, whole) for array in (0, 3)
+        )
+        value = builder.fptosi(arguments[2], whole)
+        builder.store(value, new, align=4)
+        changed = builder.icmp_signed("!=", builder.load(old, align=4), value)
+        return builder.zext(builder.bitcast(changed, ir.IntType(TILE)), ir.IntType(64))
+
+    return types.int64(labels, types.intp, value, out), generate
 
 
 def _shift_bits(instruction: str) -> Any:
@@ -168,10 +230,10 @@ def squared_distances(tiles: Any, tile: int, root: Any, center: Any) -> Lanes:
     row of lanes for each column of each tile.
     """
     columns, width = root.shape
-    total = broadcast(0.0)
+    length = broadcast(0.0)
     for j in range(columns):
         white = broadcast(-center[j])
         for offset in range(min(j + 1, width)):
             white = white + root[j, offset] * load(tiles, tile * columns + j - offset)
-        total = total + white * white
-    return total
+        length = length + white * white
+    return length

@@ -5,25 +5,28 @@ import math
 from numpy.random import Generator
 
 from parsimix.samplers.kernels import band, forms
-from parsimix.samplers.kernels.clusters import log_cohesion
-from parsimix.samplers.kernels.compiler import kernel
+from parsimix.samplers.kernels.clusters import copy_slot, log_cohesion
+from parsimix.samplers.kernels.compiler import kernel, pasted
 from parsimix.samplers.kernels.evidence import log_evidence, log_weight
+from parsimix.samplers.kernels.lanes import TILE
 from parsimix.samplers.kernels.state import SPHERE, State
 from parsimix.samplers.kernels.variates import accumulate, log_gamma_density
 
 
-@kernel
+@pasted
 def measure(s: State, rng: Generator) -> None:
     """Total what the last blocked sweep saw, and score the partition."""
-    now, densities, entropies = s.now, s.row_density, s.row_entropy
+    now, sums = s.now, s.tile_sums
     log_likelihood = label_entropy = 0.0
-    for i in range(now.n):
-        log_likelihood += densities.flat[i]
-        label_entropy += entropies.flat[i]
+    for tile in range((now.n + TILE - 1) // TILE):
+        log_likelihood += sums[tile, 0]
+        label_entropy += sums[tile, 1]
     now.log_partition, now.log_evidence = s.log_v[now.K], 0.0
     for k in range(now.K):
         now.log_partition += log_cohesion(s, k)
-        now.log_evidence += log_weight(s, rng, k, False)
+        # Fresh importance weights are low on average, so a poor proposal never flatters a family.
+        copy_slot(s, k, now.capacity)
+        now.log_evidence += log_weight(s, rng, now.capacity, True)
         s.weights[k] = s.log_mass[k]
     now.log_likelihood = log_likelihood - now.n * accumulate(s.weights, now.K)
     now.label_entropy = label_entropy

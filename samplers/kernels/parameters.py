@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from parsimix.samplers.kernels import band, forms
 from parsimix.samplers.kernels.clusters import copy_slot, posterior_mean
-from parsimix.samplers.kernels.compiler import kernel
+from parsimix.samplers.kernels.compiler import kernel, pasted
 from parsimix.samplers.kernels.evidence import LOG_2PI, form_squares, log_weight
 from parsimix.samplers.kernels.rotations import draw_rotation, rotation_of, turn_root
 from parsimix.samplers.kernels.state import OWN_TURN, UNTURNED, State
@@ -43,7 +43,7 @@ def set_form_root(s: State, k: int, out: ndarray) -> None:
     band.combine(1.0 / math.sqrt(volume), form, 0.0, form, out)
 
 
-@kernel
+@pasted
 def draw_covariance(s: State, rng: Generator, k: int) -> None:
     """Update all of cluster `k`'s own part of its covariance."""
     if s.now.shared_volume:

@@ -10,12 +10,15 @@ from numpy.random import Generator
 
 from parsimix.samplers.kernels import band
 from parsimix.samplers.kernels.clusters import set_squares
-from parsimix.samplers.kernels.compiler import kernel, view
+from parsimix.samplers.kernels.compiler import kernel, pasted
 from parsimix.samplers.kernels.state import OWN_TURN, State
-from parsimix.samplers.kernels.variates import gamma, uniform, von_mises
+from parsimix.samplers.kernels.variates import gamma, normal, von_mises
+
+# Tails of a proposed angle stay this heavy, so that its importance weight is bounded.
+_MOST_EXTRA_DOF = 12.0
 
 
-@view
+@pasted
 def rotation_of(s: State, k: int) -> ndarray:
     return s.rotation[k] if s.now.turn == OWN_TURN else s.shared_rotation
 
@@ -125,53 +128,44 @@ def draw_rotation(s: State, rng: Generator, start: int, stop: int) -> float:
 
 
 @kernel
-def _diagonalize(matrix: ndarray, vectors: ndarray) -> None:
-    """Jacobi's method, leaving eigenvalues in falling order on the diagonal of `matrix`."""
-    d = len(matrix)
-    _set_identity(vectors)
+def _turn_frame(values: ndarray, vectors: ndarray, j: int, m: int, cos: float, sin: float) -> None:
+    """Turn the axes `vectors` in one plane, and with them the matrix `values` that they frame."""
+    _turn_columns(vectors, j, m, cos, sin)
+    _turn_columns(values, j, m, cos, sin)
+    _turn_rows(values, j, m, cos, sin)
+
+
+@kernel
+def _diagonalize(values: ndarray, vectors: ndarray, start: int) -> None:
+    """Jacobi's method on the axes from `start` on, leaving their eigenvalues in rising order."""
+    d = len(values)
+    noise = 0.0
+    for j in range(d):
+        noise += 1e-14 * values[j, j]
     for _ in range(30):
         settled = True
-        for j in range(d):
+        for j in range(start, d):
             for m in range(j + 1, d):
-                gap, cross = 0.5 * (matrix[j, j] - matrix[m, m]), matrix[j, m]
-                if max(abs(cross), -gap) > 1e-9 * matrix[0, 0]:
+                gap, cross = 0.5 * (values[m, m] - values[j, j]), -values[j, m]
+                if max(abs(cross), -gap) > noise + 1e-9 * gap:
                     settled = False
                     radius = math.sqrt(gap * gap + cross * cross)
                     cos, sin = (radius + gap, cross) if gap > 0.0 else (cross, radius - gap)
                     length = math.sqrt(cos * cos + sin * sin)
-                    _turn_columns(vectors, j, m, cos / length, sin / length)
-                    _turn_columns(matrix, j, m, cos / length, sin / length)
-                    _turn_rows(matrix, j, m, cos / length, sin / length)
+                    _turn_frame(values, vectors, j, m, cos / length, sin / length)
         if settled:
             return
 
 
 @kernel
-def _sharpness(values: ndarray, precisions: ndarray, j: int, m: int) -> float:
-    """The power of cos² that stands in for the posterior's ``exp(-c sin²)`` in one plane."""
-    c = max(0.5 * (values[j, j] - values[m, m]) * (precisions[m] - precisions[j]), 0.0)
-    return c * c / (c + 1.0)
-
-
-@kernel
-def propose_rotation(s: State, rng: Generator, k: int, fresh: bool) -> float:
-    """Log proposal density, over the uniform one, of cluster `k`'s rotation; drawn if `fresh`.
-
-    The rotation is the eigenvectors of `s.squares` times one turn in each plane (j, m). Under the
-    uniform distribution the squared sines are independent Beta(1/2, (m - j)/2); the proposal
-    raises the second parameter to match the posterior's curvature.
-    """
-    values, vectors, turns = s.frames[0], s.frames[1], s.frames[2]
-    rotation, order, precisions = s.rotation[k], s.positions, s.vectors[1]
-    shared = s.shared_precision
-    d = len(rotation)
-    _unpack(s.squares, values)
-    _diagonalize(values, vectors)
+def _rank_axes(s: State, k: int, values: ndarray, order: ndarray, precisions: ndarray) -> None:
+    """Sort the shared axes from thinnest to widest, with cluster `k`'s likely precision on each."""
+    shared, d = s.shared_precision, len(order)
     for axis in range(d):
         rank = 0
         for other in range(d):
             gap = shared[other, 0] - shared[axis, 0]
-            rank += gap < 0.0 or (gap == 0.0 and other < axis)
+            rank += gap > 0.0 or (gap == 0.0 and other < axis)
         order[rank], precisions[rank] = axis, shared[axis, 0]
     if s.now.own_volume:
         trace = s.now.dof
@@ -179,28 +173,53 @@ def propose_rotation(s: State, rng: Generator, k: int, fresh: bool) -> float:
             trace += values[j, j] * precisions[j]
         for j in range(d):
             precisions[j] *= (s.now.dof + s.count[k] * d) / trace
-    if fresh:
-        band.copy(vectors, turns)
-        for j in range(d):
-            for m in range(j + 1, d):
-                across = gamma(rng, 0.5)
-                along = gamma(rng, 0.5 * (m - j) + _sharpness(values, precisions, j, m))
-                sin = math.copysign(math.sqrt(across / (along + across)), uniform(rng) - 0.5)
-                _turn_columns(turns, j, m, math.sqrt(along / (along + across)), sin)
-        for j in range(d):
-            for i in range(d):
-                rotation[i, order[j]] = turns[i, j]
-    _cross(vectors, rotation, turns)
+
+
+@kernel
+def propose_rotation(s: State, rng: Generator, k: int, fresh: bool) -> float:
+    """Log proposal density, over the uniform one, of cluster `k`'s rotation; drawn if `fresh`.
+
+    Axes are set from thinnest to widest. Axis j starts on the thinnest eigenvector of `s.squares`
+    in the space that is left, and turns towards each other eigenvector m. Under the uniform
+    distribution the squared tangents are independent χ²(1) / χ²(m - j). The proposal adds degrees
+    of freedom and shrinks them, to match the curvature of the posterior.
+    """
+    values, vectors = s.frames[0], s.frames[1]
+    rotation, order = s.rotation[k], s.positions
+    precisions, eigenvalues = s.vectors[1], s.vectors[3]
+    d = len(rotation)
+    _unpack(s.squares, values)
+    _set_identity(vectors)
     log_density = 0.0
     for j in range(d):
+        _diagonalize(values, vectors, j)
+        if j == 0:
+            _rank_axes(s, k, values, order, precisions)
+        for m in range(j, d):
+            eigenvalues[m] = values[m, m]
         for m in range(j + 1, d):
-            along, across = turns[j, order[j]], turns[m, order[j]]
+            curvature = (eigenvalues[m] - eigenvalues[j]) * (precisions[j] - precisions[m])
+            extra = min(max(0.5 * curvature, 0.0), _MOST_EXTRA_DOF)
+            dof = m - j + extra
+            shrink = 1.0 + max(curvature - extra, 0.0) / dof
+            along = across = 0.0
+            if fresh:
+                along = math.sqrt(gamma(rng, 0.5 * dof) * shrink)
+                across = normal(rng) * math.sqrt(0.5)
+            else:
+                for i in range(d):
+                    along += vectors[i, j] * rotation[i, order[j]]
+                    across += vectors[i, m] * rotation[i, order[j]]
             length = math.sqrt(along * along + across * across)
-            _turn_rows(turns, j, m, along / length, across / length)
-            power, base = _sharpness(values, precisions, j, m), 0.5 * (m - j)
+            cos, sin = along / length, across / length
+            _turn_frame(values, vectors, j, m, cos, sin)
             log_density += (
-                2.0 * power * math.log(abs(along) / length)
-                + (math.lgamma(base + power + 0.5) - math.lgamma(base + power))
-                - (math.lgamma(base + 0.5) - math.lgamma(base))
+                extra * math.log(abs(cos))
+                + 0.5 * (math.log(shrink) - (dof + 1.0) * math.log(cos * cos + shrink * sin * sin))
+                + (math.lgamma(0.5 * (dof + 1.0)) - math.lgamma(0.5 * dof))
+                - (math.lgamma(0.5 * (m - j + 1.0)) - math.lgamma(0.5 * (m - j)))
             )
+        if fresh:
+            for i in range(d):
+                rotation[i, order[j]] = vectors[i, j]
     return log_density

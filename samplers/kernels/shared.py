@@ -9,8 +9,9 @@ import math
 from numpy.random import Generator
 
 from parsimix.samplers.kernels import band, forms
-from parsimix.samplers.kernels.compiler import kernel
+from parsimix.samplers.kernels.compiler import kernel, pasted
 from parsimix.samplers.kernels.evidence import form_squares
+from parsimix.samplers.kernels.measures import log_density_given_prior
 from parsimix.samplers.kernels.parameters import (
     draw_covariance,
     draw_gaussian,
@@ -96,31 +97,48 @@ def _draw_volume(s: State, rng: Generator) -> None:
 
 @kernel
 def _draw_scale(s: State, rng: Generator) -> None:
-    """Update the diagonal scale: one entry at a time, or all as one if the family has one scale."""
+    """Update the diagonal scale: one entry at a time, or all as one for a sphere."""
     now, scale = s.now, s.scale
     d = len(scale)
-    tied = d if now.one_scale else 1
+    tied = d if now.form == SPHERE else 1
     n_forms = now.K if now.own_form else 1
     for start in range(0, d, tied):
-        stop = start + (1 if now.form == SPHERE else tied)
         precision = 0.0
         for k in range(n_forms):
             root = s.own_root[k] if now.own_form else s.shared_root
             size = s.volume[k] if now.shared_volume else 1.0
-            for j in range(start, stop):
-                precision += band.precision_entry(root, j, j) / size
-        shape = 0.5 * now.dof * (n_forms * (stop - start) + now.shared_volume * tied / d)
+            precision += band.precision_entry(root, start, start) / size
+        shape = 0.5 * now.dof * (n_forms + now.shared_volume / d)
         value = _draw_gamma(
             s, rng, now.spread_shape, now.spread_rate / now.dof, shape, 0.5 * precision
         )
         accepted = value > _SMALLEST_SPREAD * now.dof
         if now.shared_volume:
             # The shared volume's prior holds the scale too, in a factor that is not conjugate.
-            growth = (value / scale[start, 0]) ** (tied / d) - 1.0
+            growth = (value / scale[start, 0]) ** (1 / d) - 1.0
             accepted &= log_uniform(rng) < -0.5 * growth * forms.mean_scale(s) / now.volume
         if accepted:
             for j in range(start, start + tied):
                 scale[j, 0] = value
+
+
+@kernel
+def _set_dof(s: State, dof: float) -> None:
+    band.combine(dof / s.now.dof, s.scale, 0.0, s.scale, s.scale)
+    s.now.dof = dof
+    refresh(s)
+
+
+@pasted
+def _draw_dof(s: State, rng: Generator) -> None:
+    """Random walk on the log of ``dof - d - 1``, with the clusters' forms integrated out."""
+    now, least = s.now, len(s.scale) + 1.0
+    old, step = now.dof - least, normal(rng) * math.sqrt(10.0 / (least + 3.0))
+    new = old * math.exp(step)
+    log_ratio = now.dof_shape * step - now.dof_rate * (new - old) - log_density_given_prior(s)
+    _set_dof(s, least + new)
+    if not log_uniform(rng) < log_ratio + log_density_given_prior(s):
+        _set_dof(s, least + old)
 
 
 @kernel
@@ -129,15 +147,28 @@ def _draw_kappa(s: State, rng: Generator) -> None:
     distance = 0.0
     for k in range(now.K):
         distance += squared_distance(s, k, s.prior_mean)
-    cells = now.K * len(s.scale)
-    now.kappa = _draw_gamma(s, rng, now.kappa_shape, now.kappa_rate, 0.5 * cells, 0.5 * distance)
+    # The conditional is a gamma cut off at the limit. A slice step moves where most is cut off.
+    shape, rate, limit = 1.0 + 0.5 * now.K * len(s.scale), 0.5 * distance, now.kappa_limit
+    uncut = gamma(rng, shape) / rate
+    top = min(limit, (uncut if uncut < limit else now.kappa) - log_uniform(rng) / rate)
+    now.kappa = top * math.exp(log_uniform(rng) / shape)
+    # The conditional's width, roughly, against the prior's.
+    now.occam -= math.log(
+        limit * rate / (4.0 * math.sqrt(shape)) + max(shape - limit * rate, 0) / 2.7
+    )
 
 
-@kernel
+@pasted
 def draw_parameters(s: State, rng: Generator) -> None:
     """Update every parameter given the partition. Means are integrated out until the end."""
     now = s.now
     now.occam = 0.0
+    if now.dof_shape > 0.0:
+        if now.iteration % 2 == 0:
+            _draw_dof(s, rng)
+        # Rows cannot say much about it, so its conditional is about one unit wide in the log.
+        excess = now.dof - len(s.scale) - 1.0
+        now.occam += log_gamma_density(excess, now.dof_shape, now.dof_rate) + math.log(excess)
     for k in range(now.K):
         draw_covariance(s, rng, k)
     if now.turn == SHARED_TURN:
@@ -157,5 +188,5 @@ def draw_parameters(s: State, rng: Generator) -> None:
     refresh(s)
     for k in range(now.K):
         draw_gaussian(s, rng, k)
-    if now.kappa_shape > 0.0:
+    if now.kappa_limit > 0.0:
         _draw_kappa(s, rng)

@@ -10,11 +10,10 @@ import math
 
 from numpy.random import Generator
 
-from parsimix.samplers.kernels import clusters, lanes
+from parsimix.samplers.kernels import band, clusters, lanes
 from parsimix.samplers.kernels.clusters import absorb, copy_slot, log_cohesion, read_row
-from parsimix.samplers.kernels.compiler import kernel
+from parsimix.samplers.kernels.compiler import kernel, pasted
 from parsimix.samplers.kernels.evidence import (
-    known_covariance,
     log_student_peak,
     log_weight,
     set_predictive,
@@ -22,7 +21,7 @@ from parsimix.samplers.kernels.evidence import (
     student_dof,
 )
 from parsimix.samplers.kernels.lanes import TILE, if_less, load, store
-from parsimix.samplers.kernels.state import State
+from parsimix.samplers.kernels.state import OWN_TURN, State
 from parsimix.samplers.kernels.variates import below, log_uniform, uniform
 
 # Each batch adds this share of the rows placed so far.
@@ -33,19 +32,43 @@ _FIRST_CHECKPOINT = 128
 
 
 @kernel
+def _set_borrowed(s: State, k: int, rows: float, correlated: bool) -> float:
+    """Like `set_predictive`, with `rows` imagined rows shaped like the whole as the prior."""
+    whole, root = s.now.capacity + 2, s.root[k]
+    share, scatter = 0.5 * rows / s.count[whole], s.scatter[whole]
+    band.combine(1.0, s.scatter[k], share * correlated, scatter, root)
+    for j in range(len(root)):
+        root[j, 0] += share * scatter[j, 0] * (1e-6 if correlated else 1.0) + 1e-30
+    log_root = -band.to_root(root)
+    band.multiply(root, s.average[k], s.center[k])
+    return log_root
+
+
+@kernel
 def _prepare(s: State, k: int, share: float) -> None:
-    peak = log_student_peak(s, s.count[k], len(s.scale))
-    s.log_peak[k] = set_predictive(s, k) + peak + math.log(share)
+    """Set slot `k`'s predictive density for allocating rows; any density gives an exact move.
+
+    In many columns the model's own learns too slowly to find a split, so some proposals are
+    *stiff*: they lean on the whole's variances, much as k-means would.
+    """
+    count, d = s.count[k], len(s.scale)
+    if s.now.stiff or s.now.turn == OWN_TURN:
+        rows = 4.0 * d if s.now.stiff else 4.0
+        log_root, dof = _set_borrowed(s, k, rows, not s.now.stiff), rows + count
+    else:
+        log_root, dof = set_predictive(s, k), student_dof(s, count)
+    s.weights[k] = dof
+    s.log_peak[k] = log_root + log_student_peak(s, count, dof, d) + math.log(share)
 
 
 @kernel
 def _score(s: State, k: int, out: int) -> None:
     """Store the log predictive odds of slot `k` for the rows gathered in `lanes`."""
-    table, d = s.lanes[0], len(s.scale)
+    table, dof = s.lanes[0], s.weights[k]
     distances = lanes.squared_distances(table, 0, s.root[k], s.center[k])
     energy = distances * shrinkage(s, s.count[k])
-    if not known_covariance(s):
-        energy = lanes.log(1.0 + energy) * (student_dof(s, s.count[k]) + d)
+    if dof < math.inf:
+        energy = lanes.log(1.0 + energy) * (dof + len(s.scale))
     store(table, out, s.log_peak[k] - 0.5 * energy)
 
 
@@ -120,7 +143,9 @@ def _allocate(s: State, rng: Generator, size: int, merging: int, needed: float) 
         if merging < 0 or end < size:
             for position in range(placed, end):
                 i = pool[position] + 0
-                absorb(s, left + s.proposed[i], i, 1.0)
+                clusters.stage(s, left + s.proposed[i], i)
+            clusters.flush(s, left)
+            clusters.flush(s, left + 1)
         placed = end
     return log_chance
 
@@ -157,13 +182,14 @@ def _log_split_ratio(s: State, rng: Generator, left: int, right: int, splitting:
     return total + math.log(anchors * merged_k * merged_k / ((merged_k + 1.0) * (merged_k + 1.0)))
 
 
-@kernel
+@pasted
 def split_or_merge(s: State, rng: Generator) -> None:
     """Pick two clusters; split if they are the same one, else merge. `members` must be current."""
     now = s.now
     left, right, whole = now.capacity, now.capacity + 1, now.capacity + 2
     a, b = below(rng, now.K), below(rng, now.K)
     threshold = log_uniform(rng)
+    now.stiff = uniform(rng) * (len(s.scale) + 8) < len(s.scale) / 2
     if a == b:
         if s.count[a] == 1.0 or s.log_v[now.K + 1] == -math.inf:
             return

@@ -16,22 +16,23 @@ SPARE_SLOTS = 3
 
 _INTEGERS = (
     # the family
-    "form", "turn", "own_form", "own_volume", "shared_volume", "conjugate", "one_scale",
+    "form", "turn", "own_form", "own_volume", "shared_volume",
     # sizes: rows in use, occupied clusters and the most that there is room for
     "n", "K", "capacity",
     # how much of each move an iteration makes
-    "collapsed_rows", "split_merges", "births", "blocked_sweeps", "cell_rows",
+    "collapsed_rows", "split_merges", "split_period", "births", "blocked_sweeps", "cell_period",
     # the blocked sweep in progress
     "first_row", "key",
+    "stiff",  # the kind of split or merge in progress
     "iteration", "measuring",
 )  # fmt: skip
 _FLOATS = (
     "discount", "kappa", "dof", "volume",
-    # gamma priors of what is learned; a shape of 0 leaves it as it is
-    "kappa_shape", "kappa_rate", "spread_shape", "spread_rate",
+    # priors of what is learned: uniform and gamma; zeros leave it as it is
+    "kappa_limit", "spread_shape", "spread_rate", "dof_shape", "dof_rate",
     "prior_normalizer", "shared_log_root",
     # measurements
-    "log_likelihood", "log_evidence", "log_partition", "label_entropy", "occam",
+    "log_likelihood", "log_evidence", "log_partition", "label_entropy", "occam", "cell_occam",
 )  # fmt: skip
 SCALARS = np.dtype(
     (np.record, [(name, "i8") for name in _INTEGERS] + [(name, "f8") for name in _FLOATS])
@@ -49,11 +50,12 @@ class State(NamedTuple):
     upper: ndarray
     labels: ndarray
     proposed: ndarray  # labels that the blocked sweep drew
+    changed: ndarray  # for each tile, a bit for each row where those differ
     members: ndarray  # rows grouped by cluster
     pool: ndarray  # rows of the clusters being split or merged
     interest: ndarray  # cumulative chance of proposing each row as a new cluster
     row_density: ndarray  # (tiles, TILE) log mixture density, when measuring
-    row_entropy: ndarray  # entropy of each row's label, when measuring
+    tile_sums: ndarray  # (tiles, 2) of that and of the labels' entropy
 
     # what clusters share
     log_v: ndarray  # the partition prior's factor for each K
@@ -68,6 +70,8 @@ class State(NamedTuple):
     row_sum: ndarray  # sum of its row numbers, which names the row of a singleton
     average: ndarray
     scatter: ndarray
+    staged: ndarray  # (slots, TILE) rows not yet counted
+    n_staged: ndarray
     first: ndarray  # where it starts in `members`, or its first row in a blocked sweep
 
     # each cluster's parameters
@@ -136,6 +140,8 @@ def _cluster_arrays(family: Family, d: int, capacity: int, threads: int) -> dict
         **{name: np.zeros((slots, *shape)) for name, shape in shapes.items()},
         "volume": np.ones(slots),
         "row_sum": np.zeros(slots, np.int64),
+        "staged": np.zeros((slots, TILE), np.int32),
+        "n_staged": np.zeros(slots, np.int64),
         "first": np.zeros(slots, np.int64),
         "lanes": _aligned(threads, max(slots, d) + 4, TILE),
     }
@@ -148,7 +154,7 @@ def new_state(
     d = lower.shape[1]
     padded = len(tiles) // d * TILE
     now = np.zeros(1, SCALARS)[0]
-    for trait in _INTEGERS[:7]:
+    for trait in _INTEGERS[:5]:
         now[trait] = getattr(family, trait)
     now.n, now.capacity, now.volume = n, 1, 1.0
     form = (d, d if family.form == Form.MATRIX else 1)
@@ -160,11 +166,12 @@ def new_state(
         upper=upper,
         labels=np.zeros(padded, np.int32),
         proposed=np.zeros(padded, np.int32),
+        changed=np.zeros(padded // TILE, np.int64),
         members=np.zeros(n, np.int32),
         pool=np.zeros(n, np.int32),
         interest=np.arange(1.0, n + 1),
         row_density=_aligned(padded // TILE, TILE),
-        row_entropy=_aligned(padded // TILE, TILE),
+        tile_sums=np.zeros((padded // TILE, 2)),
         log_v=np.zeros(3),
         prior_mean=np.zeros(d),
         scale=np.zeros(form),
@@ -173,7 +180,7 @@ def new_state(
         shared_rotation=np.eye(*square),
         squares=np.zeros((d, 1 if family.diagonal else d)),
         forms=np.zeros((4, *form)),
-        frames=np.zeros((3, *square)),
+        frames=np.zeros((2, *square)),
         vectors=np.zeros((4, d)),
         positions=np.zeros(d, np.int64),
         **_cluster_arrays(family, d, 1, threads),

@@ -1,0 +1,193 @@
+"""`compare` and `choose_k`: fit several models to one table and rank them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from parsimix.arguments import check_count, run_settings
+from parsimix.candidates import Candidate, count_penalty, fit_candidate, freest, run_all
+from parsimix.models.compat import groups_of
+from parsimix.models.families import find_family
+from parsimix.models.mixture import specify
+from parsimix.models.partitions import FiniteMixture, PartitionPrior
+from parsimix.models.priors import ComponentPrior
+from parsimix.models.table import read_table
+from parsimix.result import Fit
+from parsimix.samplers.progress import progress_bar
+from parsimix.selection import eligible_families
+from parsimix.summaries.criteria import information_criteria
+from parsimix.summaries.plot_ranking import plot_ranking
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BUDGET_WORK = 1e9  # for each candidate
+_CRITERIA = ("score", "awe", "icl", "bic")
+_POINTWISE_ROWS = 1000
+
+
+class Comparison(pd.DataFrame):
+    """A DataFrame of models, best first, that keeps their fits.
+
+    Its columns are ``family`` (unless that is the index) and ``partition`` (if several), then:
+
+    - ``score``: log probability of the data and the fit's clusters, with all parameters integrated
+      out, less a charge for each cluster more or fewer than the freest family finds;
+    - ``se``: the score's Monte Carlo error;
+    - ``delta``, ``dse``: how far the model is behind the best by the ranking's criterion, and how
+      much that gap would vary between samples of this size;
+    - ``n_clusters``, ``mean_K``, ``converged``: from the fit;
+    - ``bic``, ``icl``, ``awe``: the classical criteria, lower being better.
+
+    Attributes
+    ----------
+    fits : dict of Fit
+        By the table's index.
+    criterion : str
+        The column that ranks the models.
+    """
+
+    _metadata = ["fits", "criterion"]
+    fits: dict[str, Fit]
+    criterion: str
+
+    @property
+    def best(self) -> Fit:
+        """The fit in the first row."""
+        return self.fits[self.index[0]]
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each model's distance from the best on `ax` (default: a new figure); return it."""
+        return plot_ranking(self, self.criterion, ax)
+
+
+def compare(
+    data: Any,
+    families: Iterable[str] | None = None,
+    *,
+    partitions: Iterable[PartitionPrior] | None = None,
+    criterion: str = "score",
+    prior: ComponentPrior | None = None,
+    standardize: bool = True,
+    resolution: Any = "auto",
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    random_seed: Any = None,
+    executor: Any = None,
+    progressbar: bool = True,
+) -> Comparison:
+    """Fit every family under every partition prior, and rank the fits.
+
+    Parameters
+    ----------
+    data : array-like of shape (n,) or (n, d), Series or DataFrame
+    families : sequence of str, optional
+        By default all 14; only the diagonal ones if rows are fewer than twice the columns, none
+        with a rotation above 40 columns, and EII and VII for one column.
+    partitions : sequence of partition priors, optional
+        By default ``[DirichletProcess()]``.
+    criterion : {"score", "awe", "icl", "bic"}, default "score"
+        The column to rank by; see `Comparison`.
+    draws : int, optional
+        By default each fit samples until it converges, within a small budget.
+    prior, standardize, resolution, tune, chains, cores, random_seed, executor, progressbar
+        As in `fit`.
+
+    Returns
+    -------
+    Comparison
+    """
+    if criterion not in _CRITERIA:
+        raise ValueError(f"criterion must be one of {', '.join(_CRITERIA)}; got {criterion!r}.")
+    settings = run_settings(tune, chains, cores, random_seed)
+    draws = None if draws is None else check_count("draws", draws, 1)
+    table = read_table(data, resolution)
+    priors = [None] if partitions is None else _listed("partitions", partitions)
+    bases = [specify(table, "EII", partition, prior, standardize) for partition in priors]
+    if families is None:
+        chosen = eligible_families(bases[0])
+    else:
+        chosen = list(dict.fromkeys(map(find_family, _listed("families", families))))
+    mixtures = [replace(base, family=family) for base in bases for family in chosen]
+    for mixture in mixtures:
+        mixture.check()
+    with progress_bar(progressbar, f"Fitting {len(mixtures)} models") as progress:
+        calls = [(mixture, settings, draws, _BUDGET_WORK) for mixture in mixtures]
+        candidates = run_all(executor, fit_candidate, calls, progress)
+
+    reference = chosen.index(freest(chosen, table.values.shape[1]))
+    rows, fits = {}, {}
+    for position, candidate in enumerate(candidates):
+        family, partition = candidate.fit.family, repr(candidate.fit.mixture.partition)
+        name = family if len(bases) == 1 else f"{family}, {partition}"
+        name += f" #{position // len(chosen) + 1}" if name in rows else ""
+        rows[name] = {} if len(bases) == 1 else {"family": family, "partition": partition}
+        rows[name] |= _describe(
+            candidate, candidates[position - position % len(chosen) + reference]
+        )
+        fits[name] = candidate.fit
+    frame = pd.DataFrame.from_dict(rows, "index").rename_axis("model" if bases[1:] else "family")
+    return _rank(frame, fits, criterion)
+
+
+def choose_k(
+    data: Any, family: str = "VVV", ks: Iterable[int] = range(1, 10), **options: Any
+) -> Comparison:
+    """Rank finite mixtures of one family by the approximate weight of evidence (AWE).
+
+    Parameters
+    ----------
+    data : array-like of shape (n,) or (n, d), Series or DataFrame
+    family : str, default "VVV"
+    ks : sequence of int, default 1 to 9
+        The numbers of components to try. The table has them in its column ``k``.
+    **options
+        Passed to `compare`; ``criterion="bic"`` or ``"icl"`` ranks by that instead.
+    """
+    partitions = [FiniteMixture(k) for k in _listed("ks", ks)]
+    ranking = compare(data, [family], partitions=partitions, **{"criterion": "awe"} | options)
+    ranking.insert(0, "k", [vars(fit.mixture.partition)["k"] for fit in ranking.fits.values()])
+    return ranking
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    listed = (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )
+    if not listed:
+        raise ValueError(f"{name} is empty. Name at least one, or leave the argument out.")
+    return listed
+
+
+def _describe(candidate: Candidate, reference: Candidate) -> dict[str, Any]:
+    fit = candidate.fit
+    penalty = count_penalty(fit.n_clusters, reference.n_clusters, fit.mixture.shape)
+    groups = groups_of(fit.idata)
+    return {
+        "score": candidate.score.value - penalty,
+        "se": candidate.score.error,
+        "n_clusters": fit.n_clusters,
+        "mean_K": float(groups["posterior"]["K"].mean()),
+        "converged": fit.converged,
+        **information_criteria(fit.mixture, groups),
+    }
+
+
+def _rank(frame: pd.DataFrame, fits: dict[str, Fit], criterion: str) -> Comparison:
+    frame = frame.sort_values(criterion, ascending=criterion != "score", kind="stable")
+    fits = {name: fits[name] for name in frame.index}
+    values = fits[frame.index[0]].mixture.table.input_values
+    sample = np.random.default_rng(0).permutation(len(values))[:_POINTWISE_ROWS]
+    pointwise = np.array([fit.score_samples(values[sample]) for fit in fits.values()])
+    units = 1 if criterion == "score" else 2
+    after = frame.columns.get_loc("se") + 1
+    frame.insert(after, "delta", (frame[criterion] - frame[criterion].iloc[0]).abs())
+    frame.insert(after + 1, "dse", units * len(values) ** 0.5 * (pointwise - pointwise[0]).std(1))
+    ranking = Comparison(frame)
+    ranking.fits, ranking.criterion = fits, criterion
+    return ranking
