@@ -21,7 +21,8 @@ class Clusters:
 
     Where a draw splits a cluster among components, the cluster has the weight and mean of their
     mixture. It has that mixture's covariance too if the family leaves covariances unconstrained,
-    and otherwise its main component's, so that the constraint holds in every draw.
+    and otherwise its main component's, so that the constraint holds in every draw. If volumes vary,
+    that component is resized to cover the mixture.
 
     Attributes
     ----------
@@ -46,17 +47,26 @@ class Clusters:
     @cached_property
     def spreads(self) -> np.ndarray:
         """Covariances (n_draws, n_clusters, d, d), or a diagonal family's variances (..., d)."""
-        family, parts = self._family, self._parts
+        family = self._family
         if family.name in _UNCONSTRAINED:
-            gaps = parts.means - self.means.reshape(-1, parts.means.shape[1])[self._owner]
-            between = gaps**2 if parts.diagonal else gaps[:, :, None] * gaps[:, None, :]
-            spreads = self._pool @ (parts.spreads + between).reshape(len(gaps), -1)
+            spreads = self._pooled_spreads()
         else:
             slots = np.take_along_axis(self._draws.partitions.slots, self._matching.main, axis=1)
             draw = np.arange(len(slots)).repeat(slots.shape[1])
             spreads = self._draws.gaussians(draw, slots.ravel()).spreads
-        spreads = spreads.reshape(*self.weights.shape, *parts.spreads.shape[1:])
+            if family.name.startswith("V"):
+                split = np.bincount(self._owner) > 1
+                spreads[split] = _resized(spreads[split], self._pooled_spreads()[split])
+        spreads = spreads.reshape(*self.weights.shape, *spreads.shape[1:])
         return _diagonals(spreads) if family.diagonal else spreads
+
+    def _pooled_spreads(self) -> np.ndarray:
+        """The covariance of the mixture of each cluster's components, flat over the draws."""
+        parts = self._parts
+        gaps = parts.means - self.means.reshape(-1, parts.means.shape[1])[self._owner]
+        between = gaps**2 if parts.diagonal else gaps[:, :, None] * gaps[:, None, :]
+        pooled = self._pool @ (parts.spreads + between).reshape(len(gaps), -1)
+        return pooled.reshape(-1, *parts.spreads.shape[1:])
 
     @cached_property
     def covariances(self) -> np.ndarray:
@@ -135,6 +145,16 @@ def summary_table(relabelled: xr.Dataset, family: Family, prob: float) -> pd.Dat
     )
     index = pd.MultiIndex(levels, codes, names=["cluster", "quantity", "of"])
     return describe(values.reshape(len(values), -1), prob).set_axis(index)
+
+
+def _resized(spreads: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The multiple of each covariance that best fits rows whose covariance is the target."""
+    if spreads.ndim == 2:
+        return spreads * (targets / spreads).mean(1, keepdims=True)
+    deviations = np.sqrt(np.einsum("kii->ki", spreads))
+    units = deviations[:, :, None] * deviations[:, None, :]  # columns may be in unlike units
+    ratios = np.einsum("kii->ki", np.linalg.solve(spreads / units, targets / units))
+    return spreads * ratios.mean(1)[:, None, None]
 
 
 def _diagonals(spreads: np.ndarray) -> np.ndarray:

@@ -62,9 +62,9 @@ def plot_band(scene: Scene, column: int, band: pd.DataFrame, prob: float, ax: An
     ax.stairs(heights.sum(0), edges, fill=True, color="0.85", label="data")
     label = f"{100 * prob:g}% band"
     ax.fill_between(band.index, band.lower, band.upper, color=COLOURS[4], alpha=0.5, label=label)
-    ax.plot(band.index, band.estimate, color=COLOURS[0], label="predictive density")
+    ax.plot(band.index, band.estimate, color=COLOURS[0], label="predictive")
     ax.set_ylim(0, 1.2 * max(heights.sum(0).max(), band.upper.max()))
-    ax.legend(frameon=False, ncols=3, loc="upper center")
+    ax.legend(frameon=False, ncols=3, loc="upper center", fontsize="small", columnspacing=1)
     scene.frame_axes(ax, column, "density")
     scene.note_omissions(ax, [column])
     return ax

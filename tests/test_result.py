@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 from synthetic_draws import blobs, fit_of, sampled_fit, shuffle_slots, without
 
+import parsimix as px
 from parsimix.models.mixture import specify
 from parsimix.models.partitions import DirichletProcess
 from parsimix.result import Fit
@@ -211,3 +212,13 @@ def test_column_names_stay_text(sampled):
 def test_bad_arguments_are_named(sampled, call, message):
     with pytest.raises(ValueError, match=message):
         call(sampled[0])
+
+
+@pytest.mark.parametrize("family", ["VEE", "VEI"])
+def test_a_split_cluster_is_covered_within_its_family(family):
+    data = px.datasets.faithful()  # most draws split the long eruptions in two
+    fit = px.fit(data, family, draws=200, chains=2, random_seed=1, progressbar=False)
+    own = np.cov(data[fit.labels == 0].T)
+    assert np.trace(np.linalg.solve(fit.covariances[0], own)) / 2 == pytest.approx(1, abs=0.1)
+    shapes = fit.relabelled.posterior["shapes"].values
+    np.testing.assert_allclose(shapes[:, :, 0], shapes[:, :, 1])
