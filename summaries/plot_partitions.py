@@ -19,6 +19,8 @@ _MAX_ROWS = 800  # about one for each pixel
 def plot_k(table: pd.DataFrame, ax: Any) -> Axes:
     """Draw the three columns of `counts.k_table`."""
     ax = single_axes(ax, (6.0, 3.6))
+    # A heavy-tailed prior must not squeeze the posterior into a corner.
+    table = table.loc[: 2 * table.index[table["posterior"] > 0][-1] + 5]
     prior, posterior, large = (table[name] for name in table.columns)
     k = table.index.to_numpy()
     ax.bar(k - 0.2, posterior, 0.4, color=COLOURS[0], label=posterior.name)
