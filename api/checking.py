@@ -61,9 +61,9 @@ def check_sampler(
     *,
     partition: PartitionPrior | None = None,
     prior: ComponentPrior | None = None,
-    n_rows: int = 6,
+    n_rows: int = 5,
     n_columns: int = 2,
-    draws: int = 20_000,
+    draws: int = 40_000,
     random_seed: Any = None,
 ) -> SamplerCheck:
     """Run Geweke's joint-distribution test on a family and priors.
@@ -75,10 +75,10 @@ def check_sampler(
     ----------
     family, partition, prior
         As in `mixture_model`.
-    n_rows, n_columns : int, default 6 and 2
+    n_rows, n_columns : int, default 5 and 2
         Size of the simulated data. Few rows keep the simulation moving.
-    draws : int, default 20000
-        Length of the simulation. The prior is drawn a fifth as often.
+    draws : int, default 40000
+        Length of the simulation. The prior is drawn up to 4,000 times.
     random_seed : int, optional
 
     Returns
@@ -98,7 +98,7 @@ def compare_with_prior(
     n_slots = choose_truncation(mixture, 1)
     sampled = simulate_jointly(mixture, n_slots, draws, rng, **simulation)
     prior = pm.sample_prior_predictive(
-        draws // 5,
+        min(draws // 3, 4000),
         build_model(mixture, n_slots),
         list(sampled),
         rng,

@@ -19,7 +19,6 @@ from parsimix.result import Fit
 from parsimix.samplers.progress import progress_bar
 from parsimix.selection import eligible_families
 from parsimix.summaries.criteria import information_criteria
-from parsimix.summaries.plot_ranking import plot_ranking
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,6 +60,8 @@ class Comparison(pd.DataFrame):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each model's distance from the best on `ax` (default: a new figure); return it."""
+        from parsimix.summaries.plot_ranking import plot_ranking  # matplotlib is slow to import
+
         return plot_ranking(self, self.criterion, ax)
 
 

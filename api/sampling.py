@@ -14,7 +14,7 @@ from parsimix.summaries.diagnostics import diagnose
 # Work is in the sampler's nominal nanoseconds, over all chains.
 _FIRST_WORK = 2e9
 _POLISH_WORK = 4e9  # until here, sampling goes on past the verdict to R-hat 1.01 and 400 draws
-_LEAST_BUDGET, _BUDGET_PER_CELL, _MOST_BUDGET = 1e10, 5e6, 1.8e11
+_LEAST_BUDGET, _BUDGET_PER_CELL, _MOST_BUDGET = 4e9, 5e6, 1.8e11
 _MOST_DRAWS = 32_000
 
 

@@ -85,8 +85,8 @@ def choose_family(
             rows_of[family] = max(row, rows_of.get(family, row))
 
         ranked = sorted(rows_of, key=rows_of.__getitem__, reverse=True)[:_FINALISTS]
-        close = [f for f in ranked if rows_of[f][0] > rows_of[ranked[0]][0] - _MARGIN]
-        fitted |= fit_each([family for family in close if family not in fitted])
+        bar = rows_of[leader][0] - _MARGIN
+        fitted |= fit_each([f for f in ranked if f not in fitted and rows_of[f][0] > bar])
     rows_of |= {f: penalized(c.score, c.n_clusters) for f, c in fitted.items()}
 
     table = pd.DataFrame(

@@ -1,9 +1,13 @@
 """Marks that tie PyMC variables to their mixture, and survive copying, `pm.do` and pickling."""
 
+import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from pytensor.graph.traversal import ancestors
+import numpy as np
+from pytensor.compile import ViewOp
+from pytensor.graph.basic import Constant
 
 from parsimix.models.mixture import Mixture
 
@@ -20,8 +24,8 @@ class Mark:
         Plain names of the mixture's own free variables.
     hyperparameters : dict
         The model's name for each of `Mixture.variables`.
-    parents : dict
-        For each of the mixture's variables, the named variables that it was built from.
+    fingerprints : dict
+        For each of the mixture's variables, a digest of how it was built.
     """
 
     mixture: Mixture
@@ -29,7 +33,7 @@ class Mark:
     prefix: str
     free: list[str] = field(default_factory=list)
     hyperparameters: dict[str, str] = field(default_factory=dict)
-    parents: dict[str, set[str]] = field(default_factory=dict)
+    fingerprints: dict[str, int] = field(default_factory=dict)
 
 
 def marks_of(model: Any) -> list[Mark]:
@@ -38,8 +42,35 @@ def marks_of(model: Any) -> list[Mark]:
     return list({mark.prefix: mark for mark in found if mark is not None}.values())
 
 
-def named_parents(model: Any, variable: Any) -> set[str]:
-    """The nearest named variables of `model` that `variable` is computed or drawn from."""
-    named = {other: name for name, other in model.named_vars.items()}
-    inputs = variable.owner.inputs if variable.owner else []
-    return {named[other] for other in ancestors(inputs, blockers=named) if other in named}
+def fingerprints(model: Any, mark: Mark, names: Iterable[str]) -> dict[str, int]:
+    """Digest how each named variable is computed from random variables and hyperparameters.
+
+    Copying a model keeps the digests. Changing any step of a computation changes them.
+    """
+    known = {variable: variable.name for variable in model.basic_RVs}
+    known |= {_unview(model[name]): name for name in mark.hyperparameters.values()}
+
+    def digest(variable: Any) -> int:
+        if isinstance(variable, Constant):
+            data = variable.data
+            return zlib.crc32(
+                data.tobytes() if isinstance(data, np.ndarray) else repr(data).encode()
+            )
+        if variable.owner is None:
+            return 0
+        inputs = [of_input(_unview(parent)) for parent in variable.owner.inputs]
+        return zlib.crc32(f"{variable.owner.op}{inputs}".encode())
+
+    def of_input(variable: Any) -> Any:
+        if variable not in known:
+            known[variable] = digest(variable)
+        return known[variable]
+
+    return {name: digest(_unview(model[name])) for name in names}
+
+
+def _unview(variable: Any) -> Any:
+    """PyMC names a deterministic through a view, which copies of a model add and remove."""
+    while variable.owner and isinstance(variable.owner.op, ViewOp):
+        variable = variable.owner.inputs[0]
+    return variable

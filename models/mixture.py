@@ -13,6 +13,7 @@ from parsimix.models.partitions import DirichletProcess, PartitionPrior
 from parsimix.models.priors import ComponentPrior, default_dof
 from parsimix.models.table import Table, read_table
 
+_OPEN_END = 4.0  # in standard deviations or steps of the column, whichever are larger
 _SAVED_BY_VALUE = {
     kind.__name__: kind
     for kind in (
@@ -79,6 +80,20 @@ class Mixture:
         """What standardising divides each column by: one number if the family needs that."""
         scale = self.table.scale
         return np.full_like(scale, np.sqrt(np.mean(scale**2))) if self.family.one_scale else scale
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The table's bounds on each cell, with open ends stopped where no cluster's tail reaches.
+
+        Otherwise a few rows in one corner of a rating scale could be a cluster at infinity, which
+        the sampler would never come back from.
+        """
+        bounds = self.table.bounds()
+        if bounds is not None:
+            reach = _OPEN_END * np.maximum(self.table.scale, self.table.resolution)
+            lower, upper = bounds
+            np.subtract(upper, reach, out=lower, where=np.isinf(lower) & np.isfinite(upper))
+            np.add(lower, reach, out=upper, where=np.isinf(upper) & np.isfinite(lower))
+        return bounds
 
     @property
     def variables(self) -> dict[str, Any]:

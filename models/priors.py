@@ -34,7 +34,7 @@ class ComponentPrior(Hyperparameters):
         How many rows that centre is worth; above 0. Default: learned.
     dof : scalar, optional
         Degrees of freedom; above d - 1 for EEE, VEE, EVV and VVV, and above 0 for the others.
-        Default: learned for EVV and VVV, d + 2 for EEE and VEE, and 4 for the others.
+        Default: learned for EVV and VVV, d + 2 for EEE and VEE, and 3 for the others.
     scale : scalar, (d,) or (d, d), optional
         A multiple of the identity, a diagonal, or a positive definite matrix. Default: a learned
         diagonal.
@@ -89,10 +89,11 @@ def _is_positive(scale: np.ndarray) -> bool:
 def default_dof(family: Family, d: int) -> float | None:
     """Few enough to let clusters differ widely, with a finite prior mean; None if it is learned.
 
+    A diagonal entry of an inverse Wishart with d + 2 is an inverse gamma with 3.
     It is learned where each cluster has a matrix of its own, and so tells how alike those are.
     """
     if family.form != Form.MATRIX:
-        return 4.0
+        return 3.0
     return None if family.own_form else d + 2.0
 
 
@@ -101,10 +102,11 @@ def excess_dof_prior(d: int) -> GammaPrior:
     return GammaPrior(2.0, 4.0 / d)
 
 
-def kappa_limit(family: Family, d: int) -> float:
+def kappa_limit(family: Family, n: int, d: int) -> float:
     """By default kappa is uniform between 0 and this, so that means are expected far apart.
 
     Two means are sqrt(2 d / kappa) standard deviations apart a priori: at least 14 at d / 100.
     Clusters that cannot turn would tile a slanted group with close neighbours, so they get less.
+    A handful of rows cannot show such gaps, and would each be taken for a tight cluster.
     """
-    return d / 100 if family.name[2] == "V" else 0.01
+    return max(d / 100 if family.name[2] == "V" else 0.01, 4 / n**2)

@@ -12,7 +12,7 @@ from parsimix.models import distributions, variables
 from parsimix.models.compat import groups_of
 from parsimix.models.covariances import assemble, form_name, part_dims
 from parsimix.models.families import Form
-from parsimix.models.marks import Mark, marks_of, named_parents
+from parsimix.models.marks import Mark, fingerprints, marks_of
 from parsimix.models.mixture import Mixture
 from parsimix.models.priors import SPREAD_PRIOR, excess_dof_prior, kappa_limit
 from parsimix.models.variables import FREE_LABELS, LATENT_CELLS
@@ -34,9 +34,10 @@ def add_mixture(model: pm.Model, mixture: Mixture, truncation: int) -> None:
         mark.hyperparameters = {key: variable.name for key, variable in named.items()}
         earlier = set(model.named_vars)
         _Builder(model, mixture.given(named), truncation, mark.prefix).build()
-    for name in [name for name in model.named_vars if name not in earlier]:
+    added = [name for name in model.named_vars if name not in earlier]
+    mark.fingerprints = fingerprints(model.root, mark, added)
+    for name in added:
         variable = model.named_vars[name]
-        mark.parents[name] = named_parents(model.root, variable)
         if variable in model.basic_RVs:
             variable.tag.parsimix_mark = mark
         if variable in model.free_RVs:
@@ -151,7 +152,7 @@ class _Builder:
         mean, kappa, dof, scale = self.mixture.standard_prior()
         unit, matrix = self.mixture.scale, self.family.form == Form.MATRIX
         if kappa is None:
-            kappa = self.free(pm.Uniform, "kappa", 0, kappa_limit(self.family, self.d))
+            kappa = self.free(pm.Uniform, "kappa", 0, kappa_limit(self.family, self.n, self.d))
         if dof is None:
             excess = self.free(pm.Gamma, "excess_dof", *excess_dof_prior(self.d))
             dof = self.d + 1 + excess
@@ -193,7 +194,7 @@ class _Builder:
 
         PyMC wants a proper prior for them, so they get one that the rows' density divides out.
         """
-        bounds = self.mixture.table.bounds()
+        bounds = self.mixture.bounds()
         if bounds is None:
             return None
         rows, columns = np.nonzero(bounds[0] < bounds[1])
@@ -229,7 +230,7 @@ def mixture_of(model: pm.Model) -> Mixture:
 def plain_posterior(model: pm.Model, idata: Any) -> dict[str, xr.Dataset]:
     """The groups of `idata`, with the mixture's variables and dimensions under plain names."""
     mark = _mark_of(model)
-    others = {name for m in marks_of(model) if m.prefix != mark.prefix for name in m.parents}
+    others = {name for m in marks_of(model) if m.prefix != mark.prefix for name in m.fingerprints}
     groups = {}
     for title, group in groups_of(idata).items():
         group = group.drop_vars(others, errors="ignore")

@@ -12,6 +12,7 @@ from scipy.sparse import issparse
 
 # Covariances hold squares, which leave the range of float64 not far beyond this.
 LARGEST_VALUE = 1e150
+MOST_COLUMNS = 50_000
 _NAMES_SHOWN = 8
 
 
@@ -31,6 +32,12 @@ def read_matrix(data: Any) -> Matrix:
         raise ValueError("data has no rows. Pass one row for each observation.")
     if frame.shape[1] == 0:
         raise ValueError("data has no columns. Pass one column for each measurement.")
+
+    if frame.shape[1] > MOST_COLUMNS:
+        raise ValueError(
+            f"data has {frame.shape[1]:,} columns, above the limit of {MOST_COLUMNS:,}. Rows are "
+            "observations: transpose the data if they are in its columns, or reduce it first."
+        )
 
     # pandas numbers the columns 0, 1, ... when it is given no names.
     named = list(frame.columns) != list(range(frame.shape[1]))

@@ -5,8 +5,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.traversal import ancestors
 
-from parsimix.models.marks import Mark, named_parents
+from parsimix.models.marks import Mark, fingerprints
 from parsimix.models.variables import filled_values
 
 
@@ -28,28 +29,27 @@ def audit(model: pm.Model, mark: Mark, assigned: Sequence[Any]) -> None:
             _refuse(f"'{name}' is assigned to another step method")
         if model.rvs_to_transforms[free[name]] is not None:
             _refuse(f"'{name}' has been given a transform")
-    for name, parents in mark.parents.items():
-        if name not in model.named_vars or named_parents(model, model[name]) != parents:
-            _refuse(f"'{name}' has been fixed, replaced or removed")
-        if model[name] in model.observed_RVs and name != mark.prefix + "x":
+    for name in (*mark.fingerprints, *mark.hyperparameters.values()):
+        if name not in model.named_vars:
+            _refuse(f"'{name}' has been removed")
+        if (
+            name in mark.fingerprints.keys() - {mark.prefix + "x"}
+            and model[name] in model.observed_RVs
+        ):
             _refuse(f"'{name}' has been observed")
+    for name, fingerprint in fingerprints(model, mark, mark.fingerprints).items():
+        if fingerprint != mark.fingerprints[name]:
+            _refuse(f"'{name}' has been fixed or replaced")
 
     rows = model[mark.prefix + "x"]
     data = getattr(model.rvs_to_values.get(rows), "data", None)
     if rows not in model.observed_RVs or not np.array_equal(data, filled_values(mark.mixture)):
         _refuse("its data are no longer those given to px.mixture_model")
 
+    own = {free[mark.prefix + name] for name in mark.free}
     for variable in (*model.basic_RVs, *model.potentials):
-        if variable.name not in mark.parents:
-            used = sorted(_upstream(model, variable) & mark.parents.keys() - {rows.name})
+        if variable.name not in mark.fingerprints:
+            inputs = [variable] if variable in model.potentials else variable.owner.inputs
+            used = sorted(v.name for v in own.intersection(ancestors(inputs, model.basic_RVs)))
             if used:
                 _refuse(f"'{variable.name}' adds a density that depends on '{used[0]}'")
-
-
-def _upstream(model: pm.Model, variable: Any) -> set[str]:
-    """The named variables that a density reads, looking through deterministics."""
-    names = named_parents(model, variable)
-    for name in list(names):
-        if model[name] not in model.basic_RVs:
-            names |= _upstream(model, model[name])
-    return names

@@ -74,7 +74,7 @@ class Chain:
         mean, kappa, dof, scale = mixture.standard_prior()
         state.prior_mean[:] = mean
         if kappa is None:
-            now.kappa_limit = kappa_limit(self.family, self.rows.d)
+            now.kappa_limit = kappa_limit(self.family, *mixture.shape)
         else:
             now.kappa = kappa
         if dof is None:

@@ -68,7 +68,8 @@ class Hyperpriors:
         self.mixtures = mixtures
         wanted = [model.named_vars[name] for _, names in mixtures for name in names.values()]
         values = model.replace_rvs_by_values(wanted)
-        parents = [value for value in model.value_vars if value in set(ancestors(values))]
+        upstream = set(ancestors(wanted))
+        parents = [model.rvs_to_values[rv] for rv in model.free_RVs if rv in upstream]
         self.sampled = [value.name for value in parents if sampled is None or value in sampled]
         terms = [v for v in (*model.basic_RVs, *model.potentials) if v not in own]
         log_prior = model.logp(terms) if terms else pt.constant(0.0)

@@ -36,7 +36,7 @@ def integrated_likelihood(mixture: Mixture, labels: np.ndarray, seed: int) -> Sc
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     chain = Chain(mixture, rows, np.random.default_rng([seed, 2]))
     if mixture.prior.kappa is None:  # one prior on the means for all, so that covariances decide
-        chain.state.now.kappa_limit = kappa_limit(FAMILIES["VVV"], rows.d)
+        chain.state.now.kappa_limit = kappa_limit(FAMILIES["VVV"], *mixture.shape)
     chain.set_labels(labels[rows.order])
     chain.guess_parameters()
     chain.replan()

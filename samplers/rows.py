@@ -33,7 +33,7 @@ class Rows:
         self.lower = self.upper = np.zeros((0, self.d))
         self.cell_period = 0
         measured = np.full(self.d, self.n)
-        if (bounds := mixture.table.bounds()) is not None:
+        if (bounds := mixture.bounds()) is not None:
             self.lower, self.upper = (self._standardize(bound) for bound in bounds)
             measured = np.isfinite(self.upper - self.lower).sum(axis=0)
             self.cell_period = 1 if measured.min() < self.n else self._period()
@@ -57,7 +57,7 @@ class Rows:
             return self.tiles
         values = from_tiles(self.tiles, self.n, self.d).copy()
         for column, lower, upper in zip(values.T, self.lower.T, self.upper.T, strict=True):
-            width = np.where(np.isinf(upper - lower), 0.5, upper - lower)
+            width = np.minimum(upper - lower, 1.0)
             column += width * (rng.random(self.n) - 0.5)
             np.clip(column, lower, upper, out=column)
         return to_tiles(values)

@@ -38,7 +38,7 @@ def plan(family: Family, n: int, d: int, k: int, cell_period: int, searching: bo
     """Balance the moves for about `k` clusters in `n` rows; `searching` favours large changes."""
     entries = d if family.diagonal else d * (d + 1) / 2
     cubic = family.form == Form.MATRIX or family.turn != Turn.NONE
-    factorisation = entries * (d / 2 if cubic else 3)
+    factorisation = entries * (2 + d / 2 if cubic else 10)
     evidence = 100 + factorisation * (1 if family.conjugate else 12)
     sweep = n * (2 + (k + 1) * (0.4 + 0.035 * entries))
     parameters = k * (150 + 3 * evidence)
@@ -46,8 +46,10 @@ def plan(family: Family, n: int, d: int, k: int, cell_period: int, searching: bo
     # Drawn parameters cling to a cluster's own rows when those are few for their number.
     own_parameters = d + family.n_parameters(2, d) - family.n_parameters(1, d)
     clinging = own_parameters * k / n
-    collapsed_rows = int(n * min(1.0, clinging)) if family.conjugate and clinging > 0.5 else 0
-    base = sweep + parameters + collapsed_rows * (k + 1) * (40 + entries)
+    collapsed_rows = (
+        int(n * min(1.0, clinging / 8)) + 1 if family.conjugate and clinging > 0.5 else 0
+    )
+    base = sweep + parameters + collapsed_rows * (k + 1) * (50 + 1.5 * entries + 3 * d)
 
     # Splits and merges matter most where one costs about as much as a sweep: on small data.
     split = 20 * (200 + 2 * factorisation) + min(n / k, 600) * (15 + entries)
@@ -57,7 +59,7 @@ def plan(family: Family, n: int, d: int, k: int, cell_period: int, searching: bo
     attempts = int(np.clip(round(period * share * base / attempt), period, 4 * k * k))
     birth = 200 + evidence + k * (20 + entries)
     births = int(np.clip(0.1 * base / birth, 3, max(3, n)))
-    cells = n * (30 * d + entries) / cell_period if cell_period else 0
+    cells = n * (45 * d + 2 * entries) / cell_period if cell_period else 0
     work = base + attempts * attempt / period + births * birth + cells
 
     iterations = max(round(_SHORTEST_DRAW / work), min(8, int(_LONGEST_DRAW / work)), 1)

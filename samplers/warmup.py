@@ -23,14 +23,18 @@ def warm_up(chain: Chain, index: int) -> None:
     n = total if total < 2 * _FIRST_ROWS else _FIRST_ROWS
     many = int(np.clip(3 * np.sqrt(n), 1, max(n // 3, 2)))
     k = round(many ** (0, 1, 1 / 3, 2 / 3)[index % 4])
-    _start(chain, n, k)
+    _start(chain, n, k, 1.0)
     score, noise = _settle(chain, 16)
-    if k < many:
-        # Many clusters in a row can defeat every two-way split, while merges have no such trap.
+    # Many clusters in a row can defeat every two-way split, while merges have no such trap. And
+    # standardising flattens the very column that holds them, so the data's own units get a try.
+    units = chain.mixture.scale / chain.mixture.scale.max()
+    for metric in [1.0] * (k < many) + [units] * bool(units.min() < 0.2):
         own = chain.state.labels[:n].copy()
-        _start(chain, n, many)
+        _start(chain, n, many, metric)
         rival, rival_noise = _settle(chain, 16)
-        if rival < score + _DECISIVE + noise + rival_noise:
+        if rival > score + _DECISIVE + noise + rival_noise:
+            score, noise = rival, rival_noise
+        else:
             _restart(chain, own)
             _settle(chain, 4)
     while n < total:
@@ -40,14 +44,14 @@ def warm_up(chain: Chain, index: int) -> None:
     _aim_births(chain)
 
 
-def _start(chain: Chain, n: int, k: int) -> None:
+def _start(chain: Chain, n: int, k: int, metric: float | np.ndarray) -> None:
     """Group the first `n` rows around `k` spread-out seeds (k-means++)."""
     prior = chain.mixture.partition.for_moves(chain.latent)
     possible = np.flatnonzero(np.isfinite(prior.log_v_table(n, min(chain.most_clusters, k + 256))))
     if not len(possible):
         raise ValueError(f"{prior!r} allows no number of clusters up to {chain.most_clusters}.")
     k = possible[np.abs(possible - k).argmin()]
-    rows = from_tiles(chain.state.tiles, n, chain.rows.d)
+    rows = from_tiles(chain.state.tiles, n, chain.rows.d) * metric
     labels, distances = np.zeros(n, np.int32), np.full(n, np.inf)
     seed = chain.rng.integers(n)
     for label in range(k):

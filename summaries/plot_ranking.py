@@ -1,24 +1,19 @@
 """The plot of a ranking of models."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from parsimix.summaries.plot_parts import colour, single_axes
 
 
-def plot_ranking(table: pd.DataFrame, criterion: str, ax: "Axes | None") -> "Axes":
+def plot_ranking(table: pd.DataFrame, criterion: str, ax: Axes | None) -> Axes:
     """Draw ``delta`` with bars of one ``dse``; hollow markers have not converged."""
-    import matplotlib.pyplot as plt
-
-    if ax is None:
-        ax = plt.subplots(figsize=(7, 1.2 + 0.28 * len(table)), layout="constrained")[1]
+    ax = single_axes(ax, (7, 1.2 + 0.28 * len(table)))
     rows, delta = np.arange(len(table)), table["delta"].to_numpy()
     ax.hlines(rows, np.maximum(delta - table["dse"], 0), delta + table["dse"], color="0.6")
-    faces = np.where(table["converged"], "#0072B2", "white")
-    ax.scatter(delta, rows, c=faces, edgecolors="#0072B2", zorder=3, clip_on=False)
+    faces = np.where(table["converged"], colour(0), "white")
+    ax.scatter(delta, rows, c=faces, edgecolors=colour(0), zorder=3, clip_on=False)
     names = [f"{name} ({k})" for name, k in table["n_clusters"].items()]
     ax.set_yticks(rows, names, parse_math=False)
     ax.set_xscale("symlog", linthresh=10)

@@ -1,7 +1,7 @@
 """Latent values of rounded and missing cells, given each cluster's Gaussian.
 
-While measuring, each draw adds minus the log of its conditional density to `now.cell_occam`, so that
-families are ranked on the recorded data and not on how tightly they pin the latent values.
+While measuring, each draw adds minus the log of its conditional density to `now.cell_occam`, so
+that families are ranked on the recorded data and not on how tightly they pin the latent values.
 """
 
 import math

@@ -14,7 +14,7 @@ from parsimix.samplers.kernels.evidence import (
     student_dof,
 )
 from parsimix.samplers.kernels.parameters import squared_distance
-from parsimix.samplers.kernels.state import AXES, SHARED_TURN, State
+from parsimix.samplers.kernels.state import AXES, MATRIX, SHARED_TURN, State
 from parsimix.samplers.kernels.variates import accumulate, below, pick
 
 
@@ -50,7 +50,10 @@ def _log_odds(s: State, k: int, row: ndarray, own: bool) -> float:
     joint, dof = _joint_columns(s), student_dof(s, others)
     if dof == math.inf:
         return peak - 0.5 * abs(factor) * distance
-    power = 0.5 * dof if own else -0.5 * (dof + joint)
+    power = -0.5 * (dof + joint)
+    if own:
+        # Leaving the row out also shrinks the root's determinant: along one direction, or all.
+        power = -power - 0.5 * (1 if s.now.own_form and s.now.form == MATRIX else joint)
     if joint == len(row):
         return peak + power * math.log(max(1.0 + factor * distance, 1e-300))
     gap, white = s.vectors[0], s.vectors[1]

@@ -118,8 +118,8 @@ def log_student_peak(s: State, count: float, dof: float, joint_columns: int) -> 
 def set_predictive(s: State, k: int) -> float:
     """Set `root` and `center` of cluster `k`'s predictive density; return the root's determinant.
 
-    The determinant is on the log scale. The density is exact for conjugate families. One with a shared
-    volume borrows that of the family without it, which is enough for a proposal.
+    The determinant is on the log scale. The density is exact for conjugate families. One with a
+    shared volume borrows that of the family without it, which is enough for a proposal.
     """
     now, root = s.now, s.root[k]
     if now.own_form:

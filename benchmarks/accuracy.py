@@ -1,0 +1,89 @@
+"""Clustering with default settings, beside mclust and scikit-learn.
+
+python benchmarks/accuracy.py [labelled] [families] [missing] [--folder DIR] [--seeds N]
+"""
+
+import argparse
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from common import QUIET, run_r, show, timed
+from sklearn import datasets
+from sklearn.metrics import adjusted_rand_score
+from sklearn.mixture import BayesianGaussianMixture
+from sklearn.preprocessing import scale
+
+import parsimix as px
+
+
+def labelled_sets(folder: Path | None) -> dict[str, tuple[pd.DataFrame, Any]]:
+    """Each CSV file of `folder` that has a column ``label``, or else scikit-learn's small sets."""
+    if folder is None:
+        loaders = (datasets.load_iris, datasets.load_wine, datasets.load_breast_cancer)
+        return {f.__name__[5:]: f(return_X_y=True, as_frame=True) for f in loaders}
+    frames = {path.stem: pd.read_csv(path) for path in sorted(folder.glob("*.csv"))}
+    return {name: (f.drop(columns="label"), f.label) for name, f in frames.items() if "label" in f}
+
+
+def labelled(folder: Path | None, seeds: int) -> None:
+    rows = {}
+    for name, (data, truth) in labelled_sets(folder).items():
+        complete = data.notna().all(axis=1).to_numpy()  # the peers take no missing cells
+        row = rows[name] = {}
+        for seed in range(seeds):
+            call = partial(px.fit, data, random_seed=seed, **QUIET)
+            fit, seconds = timed(call, time.perf_counter)
+            row[f"seed {seed}"] = adjusted_rand_score(truth, fit.labels)
+        peer = BayesianGaussianMixture(n_components=10, max_iter=1000, random_state=0)
+        peers = {
+            "mclust": run_r("mclust.R", data[complete]).label,
+            "scikit-learn": peer.fit_predict(scale(data[complete])),
+        }
+        row |= {key: adjusted_rand_score(truth[complete], labels) for key, labels in peers.items()}
+        row |= {"family": fit.family, "clusters": fit.n_clusters, "converged": fit.converged}
+        row["seconds"] = seconds
+    table = show("Adjusted Rand index; the last four columns are for the last seed", rows)
+    print(table.select_dtypes(float).mean().round(3).to_string())
+
+
+def families(seeds: int) -> None:
+    rows = {}
+    for family in px.families.index:
+        counts = np.zeros(4, int)
+        for seed in range(seeds):
+            data = px.datasets.simulate(family, random_seed=100 + seed).data
+            fit, peer = px.fit(data, random_seed=seed, **QUIET), run_r("mclust.R", data)
+            counts[:2] += fit.n_clusters == 4, fit.family == family
+            counts[2:] += peer.label.nunique() == 4, peer.family[0] == family
+        rows[family] = dict(zip(("K", "family", "mclust K", "mclust family"), counts, strict=True))
+    print(show(f"Right answers in {seeds} simulated sets of each family", rows).sum().to_string())
+
+
+def missing(seeds: int) -> None:
+    iris, rows = px.datasets.iris(labels=True), {}
+    for seed in range(seeds):
+        data = iris.drop(columns="species")
+        data = data.mask(np.random.default_rng(seed).random(data.shape) < 0.2)
+        found = {
+            "parsimix": px.fit(data, random_seed=seed, **QUIET).labels,
+            "means, then mclust": run_r("mclust.R", data.fillna(data.mean())).label,
+        }
+        rows[seed] = {key: adjusted_rand_score(iris.species, z) for key, z in found.items()}
+    show("Adjusted Rand index on iris with 20% of its cells missing", rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["labelled", "families", "missing"])
+    parser.add_argument("--folder", type=Path, help="CSV files with a column named label")
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    parts = {"labelled": partial(labelled, arguments.folder), "families": families}
+    for part in arguments.parts:
+        (parts | {"missing": missing})[part](arguments.seeds)

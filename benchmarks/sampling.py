@@ -1,0 +1,105 @@
+"""Speed of the sampler: beside bayesm, per sweep, to convergence on large data, and by family.
+
+python benchmarks/sampling.py [small] [sweep] [large] [families] [--csv FILE]
+"""
+
+import argparse
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from common import QUIET, benchmark_prior, blobs, mixing, run_r, show, timed
+
+import parsimix as px
+from parsimix.models.mixture import specify
+from parsimix.samplers.chain import Chain
+from parsimix.samplers.rows import Rows
+from parsimix.samplers.schedule import Moves
+from parsimix.samplers.warmup import warm_up
+
+
+def ours(data: Any, **options: Any) -> dict[str, float]:
+    """Everything that `fit` does is on the clock: checks, warm-up, tuning and building idata."""
+    fit, seconds = timed(lambda: px.fit(data, cores=1, random_seed=0, **QUIET, **options))
+    return mixing(fit.idata["posterior"], seconds)
+
+
+def bayesm(data: Any, chains: int, sweeps: int, burn: int) -> tuple[dict[str, Any], float]:
+    frame = pd.DataFrame(data)
+    draws = run_r("bayesm.R", (frame - frame.mean()) / frame.std(), chains, sweeps, burn)
+    traces = {name: draws[name].to_numpy().reshape(chains, -1) for name in ("K", "entropy")}
+    return traces, draws.groupby("chain").seconds.first().sum()
+
+
+def small() -> None:
+    sets = {"faithful": px.datasets.faithful(), "two classes": px.datasets.two_class(0).data}
+    rows = {}
+    for name, data in sets.items():
+        peer = rows[name, "bayesm"] = mixing(*bayesm(data, 4, 10_000, 500))
+        own = rows[name, "parsimix"] = ours(data, draws=10_000, **benchmark_prior(2))
+        rows[name, "ratio"] = {key: own[key] / peer[key] for key in ("ESS/s K", "ESS/s entropy")}
+    rows["iris", "parsimix"] = ours(px.datasets.iris(), draws=10_000, **benchmark_prior(4))
+    show("Four chains of 10,000 draws on one core", rows)
+
+
+def _sweep_seconds(data: np.ndarray, threads: int, sweep_only: bool) -> float:
+    mixture = specify(data, **benchmark_prior(data.shape[1]))
+    chain = Chain(mixture, Rows(mixture), np.random.default_rng(0), threads=threads)
+    warm_up(chain, 1)
+    if sweep_only:
+        chain.follow(Moves(blocked_sweeps=1))
+    count = 3_000_000 // len(data)
+    with ThreadPoolExecutor(threads) as pool:
+        times = [timed(lambda: chain.advance(count, pool), time.perf_counter)[1] for _ in range(15)]
+    return float(np.median(times)) / count
+
+
+def sweep() -> None:
+    rows = {}
+    for n in (100_000, 1_000_000):
+        seconds = partial(_sweep_seconds, blobs(n).data)
+        rows[n] = {
+            "sweep, 1 thread": 1e3 * seconds(1, True),
+            "sweep, 2 threads": 1e3 * seconds(2, True),
+            "with all other moves": 1e3 * seconds(1, False),
+        }
+    rows[100_000]["bayesm"] = 1e3 * bayesm(blobs(100_000).data, 1, 6, 0)[1] / 6
+    show("Milliseconds for labels and parameters, 10 columns and 10 clusters", rows)
+
+
+def large(csv: str | None) -> None:
+    sets = {
+        "blobs 10,000": (blobs(10_000).data, 1200),
+        "blobs 100,000": (blobs(100_000).data, 1500),
+    }
+    if csv:
+        sets[csv.split("/")[-1]] = (pd.read_csv(csv), 24_000)
+    rows = {
+        name: ours(data, draws=draws, **benchmark_prior(data.shape[1]))
+        for name, (data, draws) in sets.items()
+    }
+    show("Four chains started apart, on one core", rows)
+
+
+def families() -> None:
+    rows = {}
+    for family in px.families.index:
+        data = px.datasets.simulate(family, random_seed=0).data
+        own, full = (ours(data, family=name, draws=1000) for name in (family, "VVV"))
+        costs = {f"cost {n}": full[f"ESS/s {n}"] / own[f"ESS/s {n}"] for n in ("K", "entropy")}
+        rows[family] = own | costs
+    show("Each family on its own data; cost is per effective sample, over VVV's on that data", rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["small", "sweep", "large", "families"])
+    parser.add_argument("--csv", help="a further large data set, such as mclust's GvHD.pos")
+    arguments = parser.parse_args()
+    px.fit(px.datasets.iris(), "VVV", draws=1, **QUIET)  # compiling is not timed here
+    parts = {"small": small, "sweep": sweep, "families": families}
+    for part in arguments.parts:
+        (parts | {"large": partial(large, arguments.csv)})[part]()

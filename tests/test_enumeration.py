@@ -1,0 +1,127 @@
+"""The sampler against the exact posterior of six rows, in Monte Carlo standard errors."""
+
+import enumeration
+import numpy as np
+import pytest
+from scipy.special import logsumexp, softmax
+
+import parsimix as px
+from parsimix.models.mixture import specify
+from parsimix.samplers.chain import Chain
+from parsimix.samplers.integration import integrated_likelihood
+from parsimix.samplers.rows import Rows
+from parsimix.samplers.schedule import Moves
+from parsimix.samplers.warmup import warm_up
+
+LARGEST_Z = 4.5
+FAMILIES = list(px.families.index)
+PARTITIONS = enumeration.all_partitions(6)
+PRIORS = {
+    "dp": (px.DirichletProcess(1.3), lambda z: enumeration.pitman_yor(z, 1.3, 0)),
+    "py": (px.PitmanYor(0.6, 0.3), lambda z: enumeration.pitman_yor(z, 0.6, 0.3)),
+    "finite": (px.FiniteMixture(4, 0.7), lambda z: enumeration.finite(z, 4, 0.7)),
+    "mfm": (px.MixtureOfFiniteMixtures(3, 1.5), lambda z: enumeration.mixture_of_finite(z, 3, 1.5)),
+}
+MOVES = {
+    "collapsed": Moves(collapsed_rows=6),
+    "split_merge": Moves(split_merges=4, split_period=1),
+    "births": Moves(births=8),
+    # The blocked sweep keeps K, so it needs one birth or death to reach every partition.
+    "blocked": Moves(births=1, blocked_sweeps=1),
+}
+
+
+class Case:
+    def __init__(self, family, d):
+        rng = np.random.default_rng(d)
+        self.x = rng.normal(size=(6, d)) * np.linspace(1.3, 0.6, d) + 5
+        self.x[:3] += 1.2
+        scale = np.diag(np.linspace(3.5, 1.5, d)) + 0.5
+        self.values = {"mean": np.full(d, 5.3), "kappa": 0.4, "dof": d + 3.5, "scale": scale}
+        self.options = {"prior": px.ComponentPrior(**self.values), "standardize": False}
+        self.log_marginals = enumeration.log_marginals(
+            family, self.x, PARTITIONS, **self.values, rng=rng
+        )
+
+    def assert_matches(self, labels, log_prior):
+        """`labels` is (draws, rows), in the order sampled."""
+        posteriors = softmax(self.log_marginals + log_prior, axis=1)
+        exact = posteriors @ enumeration.events(PARTITIONS)
+        sampled = enumeration.events(labels).reshape(50, -1, exact.shape[1]).mean(axis=1)
+        p = exact.mean(axis=0)
+        variance = np.maximum(sampled.var(axis=0, ddof=1) / 50, p * (1 - p) / len(labels))
+        variance += exact.var(axis=0) / max(len(exact) - 1, 1) + 1e-12
+        z = (sampled.mean(axis=0) - p) / np.sqrt(variance)
+        assert np.abs(z).max() < LARGEST_Z, z.round(1)
+        assert variance.max() < 0.02**2, "too imprecise to show anything"
+
+
+@pytest.fixture(scope="module")
+def log_priors():
+    return {name: np.array([exact(z) for z in PARTITIONS]) for name, (_, exact) in PRIORS.items()}
+
+
+@pytest.mark.parametrize("d", [2, 3])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_fit_follows_the_posterior_under_every_partition_prior(family, d, log_priors):
+    case = Case(family, d)
+    for name, (partition, _) in PRIORS.items():
+        fit = px.fit(
+            case.x, family, partition=partition, **case.options, resolution=0,
+            draws=800, chains=2, cores=1, random_seed=d, progressbar=False,
+        )  # fmt: skip
+        case.assert_matches(
+            fit.idata["posterior"]["labels"].values.reshape(-1, 6), log_priors[name]
+        )
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_move_alone_follows_the_posterior(family, log_priors):
+    case = Case(family, 3)
+    mixture = specify(case.x, family, PRIORS["py"][0], **case.options, resolution=0)
+    rows = Rows(mixture)
+    for name, moves in MOVES.items():
+        if name == "collapsed" and not mixture.family.conjugate:
+            continue
+        chain = Chain(mixture, rows, np.random.default_rng(0))
+        warm_up(chain, 0)
+        chain.follow(moves)
+        labels = np.empty((3000, 6), int)
+        for draw in labels:
+            chain.advance(10)
+            draw[:] = chain.state.labels[rows.position]
+        case.assert_matches(labels, log_priors["py"])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_score_is_near_the_integrated_likelihood(family, log_priors):
+    case = Case(family, 2)
+    mixture = specify(case.x, family, PRIORS["dp"][0], **case.options, resolution=0)
+    position = PARTITIONS.tolist().index([0, 0, 0, 1, 1, 1])
+    exact = logsumexp(case.log_marginals[:, position], b=1 / len(case.log_marginals))
+    score = integrated_likelihood(mixture, PARTITIONS[position], seed=0)
+    assert score.value == pytest.approx(exact + log_priors["dp"][position], abs=1.0)
+
+
+def test_long_splits_agree_with_the_collapsed_sweep():
+    """Six rows never reach a split's batches and checkpoints, so 300 are set against a peer move."""
+    x = np.random.default_rng(0).standard_t(6, size=(300, 2))
+    prior = px.ComponentPrior(0.0, 1.0, 8.0, 6.0)
+    mixture = specify(x, "VVV", px.FiniteMixture(2, 0.1), prior, resolution=0)
+    batches = []
+    for moves in (
+        Moves(collapsed_rows=300),
+        Moves(split_merges=6, split_period=1, blocked_sweeps=1),
+    ):
+        chain = Chain(mixture, Rows(mixture), np.random.default_rng(1))
+        warm_up(chain, 0)
+        chain.follow(moves)
+        largest = np.empty(8000)
+        for draw in range(len(largest)):
+            chain.advance(5)
+            largest[draw] = chain.sizes.max()
+        batches.append((largest[:, None] > [200, 260, 290, 299]).reshape(40, -1, 4).mean(axis=1))
+    error = np.sqrt(sum(batch.var(axis=0, ddof=1) / 40 for batch in batches))
+    gap = batches[0].mean(axis=0) - batches[1].mean(axis=0)
+    assert 0.02 < batches[0].mean(axis=0)[-1] < 0.9, "the case must split and merge"
+    assert np.abs(gap / error).max() < LARGEST_Z, (gap, error)

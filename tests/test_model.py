@@ -1,0 +1,229 @@
+"""The PyMC model: its density, its draws, and the step that `pm.sample` gives it."""
+
+import logging
+import pickle
+
+import arviz as az
+import cloudpickle
+import enumeration
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+from scipy.special import gammaln
+
+import parsimix as px
+
+PLAIN = {"mode": "FAST_COMPILE"}  # compiling would take longer than these evaluations
+QUICK = {"progressbar": False, "compile_kwargs": PLAIN, "compute_convergence_checks": False}
+SCALE = np.array([[2.0, 0.4], [0.4, 1.0]])
+PRIOR = px.ComponentPrior(mean=[1.0, -2.0], kappa=0.5, dof=4.5, scale=SCALE)
+ROWS = np.random.default_rng(0).normal([1, -2], [2, 0.5], (7, 2))
+
+
+def groups(n=60):
+    return np.random.default_rng(1).normal(size=(n, 2)) + 12 * (np.arange(n) % 2)[:, None]
+
+
+def drawn_point(model):
+    values = pm.draw(model.free_RVs + model.deterministics, random_seed=0, **PLAIN)
+    named = dict(zip((v.name for v in model.free_RVs + model.deterministics), values, strict=True))
+    return named, {v.name: named[v.name] for v in model.free_RVs}
+
+
+def covariance_log_prior(family, drawn):
+    form = next(drawn[n] for n in ("form", "forms", "variances", "covariances") if n in drawn)
+    turned = "rotation" in drawn or "rotations" in drawn
+    diagonal = np.diag(SCALE).mean() if turned or family[1] == "I" else np.diag(SCALE)
+    if family[2] == "I" or turned:
+        total = stats.invgamma(2.25, scale=diagonal / 2).logpdf(form).sum()
+    else:
+        total = sum(stats.invwishart(4.5, SCALE).logpdf(m) for m in form.reshape(-1, 2, 2))
+    if "volumes" in drawn:
+        total += stats.invgamma(2.25, scale=2.25).logpdf(drawn["volumes"]).sum()
+    if "volume" in drawn:
+        total += stats.invgamma(2.25, scale=stats.gmean([*np.ravel(diagonal)]) / 2).logpdf(
+            drawn["volume"]
+        )
+    return total
+
+
+@pytest.mark.parametrize("family", px.families.index)
+def test_log_density_matches_scipy(family):
+    model = px.mixture_model(
+        ROWS, family, partition=px.DirichletProcess(1.5), prior=PRIOR,
+        standardize=False, resolution=0, truncation=4,
+    )  # fmt: skip
+    drawn, point = drawn_point(model)
+    means, covariances, labels = drawn["means"], drawn["covariances"], drawn["labels"]
+    shares = 1 - np.exp(-drawn["sticks"])
+    weights = np.append(shares, 1) * np.append(1, np.cumprod(1 - shares))
+    expected = (stats.beta(1, 1.5).logpdf(shares) + np.log1p(-shares)).sum()
+    expected += np.log(weights[labels]).sum() + covariance_log_prior(family, drawn)
+    for mean, covariance in zip(means, covariances, strict=True):
+        expected += stats.multivariate_normal([1, -2], covariance / 0.5).logpdf(mean)
+    for row, k in zip(ROWS, labels, strict=True):
+        expected += stats.multivariate_normal(means[k], covariances[k]).logpdf(row)
+    assert drawn["weights"] == pytest.approx(weights)
+    assert model.compile_logp(**PLAIN)(point) == pytest.approx(expected)
+
+
+def test_partition_density_of_a_pitman_yor_model():
+    model = px.mixture_model(ROWS, "EII", partition=px.PitmanYor(2.0, 0.4), resolution=0)
+    drawn, point = drawn_point(model)
+    terms = [model["real_sizes"], model["labels_free__"]]
+    sizes = drawn["sizes"][: drawn["K"]]
+    canonical = np.argsort(np.argsort(np.unique(drawn["labels"], return_index=True)[1]))
+    size_biased_order = np.log(sizes / sizes[::-1].cumsum()[::-1]).sum()
+    expected = enumeration.pitman_yor(canonical[drawn["labels"]], 2.0, 0.4) + size_biased_order
+    assert model.compile_logp(terms, **PLAIN)(point) == pytest.approx(expected)
+    shapes = np.append(sizes - 0.4, 2.0 + 0.4 * len(sizes))[: len(drawn["sizes"])]
+    masses = drawn["log_masses"][: len(shapes)]
+    each = model.compile_logp([model["log_masses"]], sum=False, **PLAIN)(point)[0]
+    assert each[: len(shapes)] == pytest.approx(shapes * masses - np.exp(masses) - gammaln(shapes))
+
+
+def test_density_of_rounded_and_missing_cells():
+    rows = ROWS.round()
+    rows[0, 1] = np.nan
+    model = px.mixture_model(rows, "VVV", resolution=[1, 0], truncation=3)
+    drawn, point = drawn_point(model)
+    inexact = np.isnan(rows) | [True, False]
+    latent = np.where(np.isnan(rows), -1.7, rows + 0.3 * inexact)
+    logp = model.compile_logp([model["x"], model["cells_latent__"]], **PLAIN)
+    expected = sum(
+        stats.multivariate_normal(drawn["means"][k], drawn["covariances"][k]).logpdf(row)
+        for row, k in zip(latent, drawn["labels"], strict=True)
+    )
+    assert logp(point | {"cells_latent__": latent[inexact]}) == pytest.approx(expected)
+    assert logp(point | {"cells_latent__": latent[inexact] + 0.3}) == -np.inf
+
+
+@pytest.mark.parametrize("partition", [None, px.MixtureOfFiniteMixtures()])
+def test_plain_sample_raises_no_alarm_and_predicts_from_the_posterior(partition, caplog, recwarn):
+    x = groups()
+    with caplog.at_level(logging.INFO), px.mixture_model(x, "VEI", partition=partition) as model:
+        idata = pm.sample(chains=4, cores=1, tune=50, random_seed=0, progressbar=False)
+        last = idata["posterior"].isel(draw=slice(20))
+        last = last.to_dataset() if hasattr(last, "to_dataset") else last
+        new = pm.sample_posterior_predictive(last, progressbar=False, compile_kwargs=PLAIN)
+    assert "MixtureGibbs" in caplog.text and "NUTS" not in caplog.text
+    assert "rhat" not in caplog.text and "effective sample size" not in caplog.text
+    assert not [w for w in recwarn if w.category is RuntimeWarning]
+    fit = px.Fit(model, idata)
+    assert fit.converged and fit.n_clusters == 2
+    assert az.summary(idata, var_names=["K", "entropy"]).shape[0] == 2
+    assert az.plot_trace(idata, var_names=["K", "entropy"]) is not None
+    first = new["posterior_predictive"]["x"].values[..., 0]
+    assert np.mean(np.minimum(abs(first), abs(first - 12)) < 4) > 0.95
+
+
+def test_every_draw_has_finite_density():
+    x = groups().round()
+    x[0, 0] = np.nan
+    with px.mixture_model(x, "EVE", truncation=40) as model:
+        step, point = px.MixtureGibbs(rng=0), model.initial_point()
+    logp = model.compile_logp(**PLAIN)
+    for _ in range(5):
+        new, _ = step.step(point)
+        assert [(k, v.dtype) for k, v in new.items()] == [(k, v.dtype) for k, v in point.items()]
+        assert np.isfinite(logp(point := new))
+
+
+def test_one_seed_gives_the_same_draws_in_sequence_and_in_parallel():
+    with px.mixture_model(px.datasets.faithful()):
+        runs = [
+            pm.sample(30, tune=5, chains=2, random_seed=3, **options, **QUICK)["posterior"]
+            for options in ({"cores": 1}, {"cores": 2, "mp_ctx": "fork"}, {"cores": 2, "mp_ctx": "spawn"})
+        ]  # fmt: skip
+    for name in ("labels", "means", "alpha"):
+        assert all(np.array_equal(runs[0][name], run[name]) for run in runs[1:])
+        assert not np.array_equal(runs[0][name][0], runs[0][name][1])
+
+
+def test_a_truncation_that_binds_is_reported():
+    with px.mixture_model(groups(), truncation=2) as model, pytest.warns(match="truncation binds"):
+        idata = pm.sample(20, tune=0, chains=1, **QUICK)
+    assert idata["sample_stats"]["truncated"].values.all()
+    assert not px.Fit(model, idata).converged
+
+
+def test_truncation_grows_with_the_clusters():
+    centers = 15.0 * np.array([(i, j) for i in range(8) for j in range(5)])
+    x = centers.repeat(20, axis=0) + np.random.default_rng(0).normal(size=(800, 2))
+    with px.mixture_model(x, "EII"):
+        idata = pm.sample(100, tune=10, chains=1, random_seed=0, **QUICK)
+    assert not idata["sample_stats"]["truncated"].values.any()
+    assert idata["posterior"]["K"].min() >= 40
+
+
+def test_a_large_trace_is_announced():
+    with pytest.warns(match=r"GB.*var_names=\['K', 'entropy', 'labels'\]"):
+        px.mixture_model(np.random.default_rng(0).normal(size=(70, 30)), truncation=50)
+
+
+def test_two_mixtures_share_a_hyperparameter_beside_other_variables():
+    with pm.Model():
+        alpha = pm.LogNormal("alpha", pm.Normal("level", 0, 1), 0.3)
+        pm.Poisson("other", 3)
+        with pm.Model("two") as two:
+            px.mixture_model(groups(), "VII", partition=px.DirichletProcess(alpha))
+        with pm.Model("one") as one:
+            px.mixture_model(groups(80)[::2], "EII", partition=px.DirichletProcess(alpha))
+        idata = pm.sample(200, tune=50, chains=2, cores=1, random_seed=0, **QUICK)
+    assert (px.Fit(two, idata).n_clusters, px.Fit(one, idata).n_clusters) == (2, 1)
+    assert idata["posterior"]["level"].mean() < -0.3
+    assert idata["posterior"]["other"].std() > 1
+
+
+def test_copies_and_interventions_on_a_prior_keep_the_step():
+    with pm.Model() as model:
+        alpha = pm.Gamma("alpha", 1, 1)
+        px.mixture_model(ROWS, "EII", partition=px.DirichletProcess(alpha), truncation=150)
+    changed = pm.do(pickle.loads(cloudpickle.dumps(model.copy())), {"alpha": 1e-6})
+    with changed:
+        idata = pm.sample(50, tune=10, chains=1, random_seed=0, **QUICK)
+    assert idata["posterior"]["K"].max() == 1
+
+
+def _with_potential(model):
+    with model:
+        pm.Potential("repulsion", -model["means"].std())
+    return model
+
+
+def _with_regression(model):
+    with model:
+        pm.Normal("y", model["K"], 1, observed=3.0)
+    return model
+
+
+@pytest.mark.parametrize(
+    "change, reason",
+    [
+        (_with_potential, "'repulsion' adds a density that depends on 'means'"),
+        (_with_regression, "'y' adds a density"),
+        (lambda m: pm.do(m, {"kappa": 0.005}), "'kappa' has been fixed"),
+        (lambda m: pm.do(m, {"weights": np.full(3, 1 / 3)}), "'weights' has been fixed"),
+        (lambda m: pm.do(m, {"labels": np.zeros(7, "int8")}), "'labels' has been fixed"),
+        (
+            lambda m: pm.do(m, {"variances": 2 * m["forms"][:, None] * np.ones(2)}),
+            "'variances' has",
+        ),
+        (lambda m: pm.observe(m, {"x": ROWS + 1}), "data are no longer"),
+        (lambda m: pm.observe(m, {"alpha": 1.0}), "'alpha' has been fixed, observed"),
+    ],
+)
+def test_a_changed_model_is_refused_with_the_reason(change, reason):
+    with (
+        change(px.mixture_model(ROWS, "VII", truncation=3)),
+        pytest.raises(ValueError, match=reason),
+    ):
+        pm.sample(5, tune=0, chains=1, **QUICK)
+
+
+def test_a_variable_given_to_another_step_is_refused():
+    with px.mixture_model(ROWS, "VII", truncation=3) as model:
+        step = pm.Slice([model["alpha"]], compile_kwargs=PLAIN)
+        with pytest.raises(ValueError, match="'alpha' is assigned to another step"):
+            pm.sample(5, tune=0, chains=1, step=step, **QUICK)
