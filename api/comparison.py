@@ -151,7 +151,8 @@ def choose_k(
         Passed to `compare`; ``criterion="bic"`` or ``"icl"`` ranks by that instead.
     """
     partitions = [FiniteMixture(k) for k in _listed("ks", ks)]
-    ranking = compare(data, [family], partitions=partitions, **{"criterion": "awe"} | options)
+    options.setdefault("criterion", "awe")
+    ranking = compare(data, [family], partitions=partitions, **options)
     ranking.insert(0, "k", [vars(fit.mixture.partition)["k"] for fit in ranking.fits.values()])
     return ranking
 

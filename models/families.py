@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import pandas as pd
 
@@ -66,8 +67,8 @@ class Family:
         """Whether a cluster's own parameters integrate out in closed form."""
         return not self.shared_volume and self.turn != Turn.OWN
 
-    def n_parameters(self, n_clusters: int, n_columns: int) -> int:
-        """Count the free parameters of the covariances of `n_clusters` clusters."""
+    def n_parameters(self, n_clusters: Any, n_columns: int) -> Any:
+        """Count the free parameters of the covariances of `n_clusters` clusters (or an array)."""
         copies = {"I": 0, "E": 1, "V": n_clusters}
         sizes = (1, n_columns - 1, n_columns * (n_columns - 1) // 2)
         return sum(copies[letter] * size for letter, size in zip(self.name, sizes, strict=True))

@@ -40,6 +40,12 @@ def check_scalar(name: str, value: Any, above: float, below: float = np.inf) -> 
         raise ValueError(f"{name} must be above {above:g}{limit}; got {value}.")
 
 
+def _show(value: Any) -> str:
+    if is_variable(value):
+        return value.name or "a variable"
+    return str(float(f"{value:.4g}") if isinstance(value, float) else value)
+
+
 class Hyperparameters:
     """Base of the priors: attributes that hold PyMC variables are sampled with the model."""
 
@@ -62,8 +68,6 @@ class Hyperparameters:
 
     def __repr__(self) -> str:
         shown = (
-            f"{name}={(value.name or 'a variable') if is_variable(value) else value}"
-            for name, value in vars(self).items()
-            if value is not None
+            f"{name}={_show(value)}" for name, value in vars(self).items() if value is not None
         )
         return f"{type(self).__name__}({', '.join(shown)})"

@@ -80,7 +80,7 @@ class PartitionPrior(Hyperparameters):
         name, floor = cls._dial
         check_scalar("n_clusters", n_clusters, 1, n_rows)
 
-        def build(log_excess: float) -> Self:
+        def build(log_excess: float) -> Any:
             return cls(**{name: floor + math.exp(log_excess)}, **others)
 
         def miss(log_excess: float) -> float:

@@ -42,7 +42,7 @@ def audit(model: pm.Model, mark: Mark, assigned: Sequence[Any]) -> None:
             _refuse(f"'{name}' has been fixed or replaced")
 
     rows = model[mark.prefix + "x"]
-    data = getattr(model.rvs_to_values.get(rows), "data", None)
+    data = getattr(model.rvs_to_values.get(rows), "data", ())
     if rows not in model.observed_RVs or not np.array_equal(data, filled_values(mark.mixture)):
         _refuse("its data are no longer those given to px.mixture_model")
 

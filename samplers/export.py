@@ -77,7 +77,7 @@ def place(
             truncated = (sticks * (unplaced > 0)).max(axis=1) >= n_slots - 1
         positions = np.where(truncated[:, None], positions, sticks)
     elif n_slots is not None:
-        for s in np.flatnonzero(np.count_nonzero(sizes, axis=1) == n_slots):
+        for s in np.flatnonzero(np.count_nonzero(sizes, axis=1) == n_slots).tolist():
             table = draws[s].partition.log_v_table(mixture.shape[0], n_slots + 1)
             truncated[s] = np.isfinite(table[-1])
     slots = np.empty_like(sizes)

@@ -30,8 +30,9 @@ _TUNE_WORK = 2e9
 def check_memory(mixture: Mixture, chains: int, draws: int) -> None:
     """Refuse a run that this machine cannot hold, before it allocates anything."""
     (n, d), family = mixture.shape, mixture.family
-    matrices = 6 * (9 * n**0.5 + 24 if n < 4000 else 430) * d * (1 if family.diagonal else d)
-    state = 8 * (4 * n * d + chains * (n * (d + 6) + min(matrices, 6 * n * d * d)))
+    slots = min(n, 9 * min(n, 4000) ** 0.5 + 24)  # room for the start from many clusters
+    matrices = 4 * slots * d * (1 if family.diagonal else d)
+    state = 8 * (4 * n * d + chains * (n * (d + 6) + matrices))
     kept = chains * (draws * (1500 + 8 * d) + trace.FEWEST_KEPT * 30 * trace.slot_bytes(mixture))
     needed, available = state + kept, psutil.virtual_memory().total
     if needed > available:
@@ -127,7 +128,7 @@ class Run:
         """Sample until each chain has kept `total` draws. An interrupt keeps what there is."""
         n_chains = self.settings["chains"]
         check_memory(self.mixture, n_chains, total)
-        cores = self.settings["cores"] or numba.config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
+        cores = self.settings["cores"] or numba.config.NUMBA_DEFAULT_NUM_THREADS
         # A compiled PyTensor function is not safe to share between threads.
         side_by_side = 1 if self.mixture.variables else min(cores, n_chains)
         self.interrupted = False

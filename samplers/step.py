@@ -48,7 +48,7 @@ class MixtureGibbs(BlockedStep):
 
     name = "mixture_gibbs"
     default_tune_steps = 200
-    stats_dtypes_shapes = {
+    stats_dtypes_shapes: dict[str, Any] = {
         **dict.fromkeys(_STATISTICS, (np.float64, [])),
         "truncated": (bool, []),
         "warning": (SamplerWarning, None),

@@ -66,7 +66,8 @@ class Trace:
             "arrays": self._stride("arrays", component_size, COMPONENT_BYTES) if components else 1,
         }
         thinning = max(strides.values())
-        full, thinned = export.scalar_variables(mixture, self.draws), {}
+        full = export.scalar_variables(mixture, self.draws)
+        thinned: dict[str, np.ndarray] = {}
         for field, step in strides.items():
             draws, placement = self._every(1 if step == 1 else thinning)
             if field == "labels":

@@ -9,6 +9,7 @@ from parsimix.summaries.point_partition import number_by_size
 
 # Well below one half, near which the loss itself starts to keep a real cluster.
 _FEW = 0.25
+_STRAYS = 4
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,11 @@ class Matching:
         main, supplier = counts.argmax(1), counts.argmax(2)
         supplies = supplier[:, :, None] == np.arange(counts.shape[2])
         holds = main[:, None, :] == np.arange(counts.shape[1])[:, None]
-        linked = counts * (supplies | holds)
+        # A few strays, such as incomplete rows beside an outlier, must not lend its parameters
+        # to their own cluster.
+        strays = holds.any(2, keepdims=True) & ~holds & (counts <= _STRAYS)
+        supplies |= holds & (strays & supplies).any(2, keepdims=True)
+        linked = counts * (supplies & ~strays | holds)
         shares = linked / np.maximum(linked.sum(2, keepdims=True), 1)
         return cls(shares, main, (supplies & holds).any(1))
 

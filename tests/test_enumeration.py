@@ -104,7 +104,7 @@ def test_score_is_near_the_integrated_likelihood(family, log_priors):
 
 
 def test_long_splits_agree_with_the_collapsed_sweep():
-    """Six rows never reach a split's batches and checkpoints, so 300 are set against a peer move."""
+    """Six rows never reach a split's batches and checkpoints, so 300 are set against a sweep."""
     x = np.random.default_rng(0).standard_t(6, size=(300, 2))
     prior = px.ComponentPrior(0.0, 1.0, 8.0, 6.0)
     mixture = specify(x, "VVV", px.FiniteMixture(2, 0.1), prior, resolution=0)

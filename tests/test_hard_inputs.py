@@ -59,6 +59,13 @@ def test_a_gross_outlier_stands_alone():
     assert (result.labels == result.labels[-1]).sum() == 1
 
 
+def test_incomplete_rows_do_not_carry_an_outlier_into_their_cluster():
+    x = np.vstack([BLOBS, [5000.0, 0.0]])
+    x[:100:4, 0] = np.nan
+    result = fit(x, "VVV")
+    assert result.means[result.labels[1]] == pytest.approx([0, 0], abs=0.5)
+
+
 def test_missing_cells():
     x = np.where(np.random.default_rng(2).random(BLOBS.shape) < 0.1, np.nan, BLOBS)
     x[7] = np.nan

@@ -58,7 +58,7 @@ def _mixture(family, d, partition=None):
 
 
 def _record(values):
-    """Column 0 is a rating scale with open ends, column 1 is rounded, and some cells are missing."""
+    """Column 0 is a rating scale with open ends, column 1 is rounded; some cells are missing."""
     lower, upper = values.copy(), values.copy()
     levels = np.clip(np.round(values[:, 0]), -1, 1)
     lower[:, 0] = np.where(levels == -1, -np.inf, levels - 0.5)

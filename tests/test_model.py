@@ -134,8 +134,8 @@ def test_one_seed_gives_the_same_draws_in_sequence_and_in_parallel():
     with px.mixture_model(px.datasets.faithful()):
         runs = [
             pm.sample(30, tune=5, chains=2, random_seed=3, **options, **QUICK)["posterior"]
-            for options in ({"cores": 1}, {"cores": 2, "mp_ctx": "fork"}, {"cores": 2, "mp_ctx": "spawn"})
-        ]  # fmt: skip
+            for options in ({"cores": 1}, *({"cores": 2, "mp_ctx": m} for m in ("fork", "spawn")))
+        ]
     for name in ("labels", "means", "alpha"):
         assert all(np.array_equal(runs[0][name], run[name]) for run in runs[1:])
         assert not np.array_equal(runs[0][name][0], runs[0][name][1])

@@ -66,7 +66,7 @@ class State(NamedTuple):
     shared_rotation: ndarray
 
     # each cluster's statistics
-    count: ndarray
+    count: ndarray  # type: ignore[assignment]
     row_sum: ndarray  # sum of its row numbers, which names the row of a singleton
     average: ndarray
     scatter: ndarray
