@@ -14,7 +14,6 @@ from parsimix.models.families import find_family
 from parsimix.models.mixture import specify
 from parsimix.models.partitions import FiniteMixture, PartitionPrior
 from parsimix.models.priors import ComponentPrior
-from parsimix.models.table import read_table
 from parsimix.result import Fit
 from parsimix.samplers.progress import progress_bar
 from parsimix.selection import eligible_families
@@ -107,7 +106,7 @@ def compare(
         raise ValueError(f"criterion must be one of {', '.join(_CRITERIA)}; got {criterion!r}.")
     settings = run_settings(tune, chains, cores, random_seed)
     draws = None if draws is None else check_count("draws", draws, 1)
-    table = read_table(data, resolution)
+    table = specify(data, "EII", resolution=resolution).table
     priors = [None] if partitions is None else _listed("partitions", partitions)
     bases = [specify(table, "EII", partition, prior, standardize) for partition in priors]
     if families is None:

@@ -167,7 +167,7 @@ def read_table(data: Any, resolution: Any = "auto") -> Table:
         _describe_outliers({names[j]: spreads[j].n_outliers for j in kept}),
     )
     if set_aside:
-        warnings.warn(notes[0], UserWarning, stacklevel=3)
+        warnings.warn(notes[0], UserWarning, stacklevel=4)
     return Table(
         values=values,
         columns=tuple(names[j] for j in kept),

@@ -15,7 +15,7 @@ from scipy.special import gammaln
 import parsimix as px
 
 PLAIN = {"mode": "FAST_COMPILE"}  # compiling would take longer than these evaluations
-QUICK = {"progressbar": False, "compile_kwargs": PLAIN, "compute_convergence_checks": False}
+QUICK = {"progressbar": False, "compile_kwargs": {**PLAIN}, "compute_convergence_checks": False}
 SCALE = np.array([[2.0, 0.4], [0.4, 1.0]])
 PRIOR = px.ComponentPrior(mean=[1.0, -2.0], kappa=0.5, dof=4.5, scale=SCALE)
 ROWS = np.random.default_rng(0).normal([1, -2], [2, 0.5], (7, 2))
@@ -106,7 +106,7 @@ def test_plain_sample_raises_no_alarm_and_predicts_from_the_posterior(partition,
         idata = pm.sample(chains=4, cores=1, tune=50, random_seed=0, progressbar=False)
         last = idata["posterior"].isel(draw=slice(20))
         last = last.to_dataset() if hasattr(last, "to_dataset") else last
-        new = pm.sample_posterior_predictive(last, progressbar=False, compile_kwargs=PLAIN)
+        new = pm.sample_posterior_predictive(last, progressbar=False, compile_kwargs={**PLAIN})
     assert "MixtureGibbs" in caplog.text and "NUTS" not in caplog.text
     assert "rhat" not in caplog.text and "effective sample size" not in caplog.text
     assert not [w for w in recwarn if w.category is RuntimeWarning]
@@ -224,6 +224,6 @@ def test_a_changed_model_is_refused_with_the_reason(change, reason):
 
 def test_a_variable_given_to_another_step_is_refused():
     with px.mixture_model(ROWS, "VII", truncation=3) as model:
-        step = pm.Slice([model["alpha"]], compile_kwargs=PLAIN)
+        step = pm.Slice([model["alpha"]], compile_kwargs={**PLAIN})
         with pytest.raises(ValueError, match="'alpha' is assigned to another step"):
             pm.sample(5, tune=0, chains=1, step=step, **QUICK)
