@@ -9,11 +9,11 @@ from parsimix.comparison import Comparison, choose_k, compare
 from parsimix.fitting import fit
 from parsimix.modelling import mixture_model
 from parsimix.models.families import families
+from parsimix.models.partition_prior import PartitionPrior
 from parsimix.models.partitions import (
     DirichletProcess,
     FiniteMixture,
     MixtureOfFiniteMixtures,
-    PartitionPrior,
     PitmanYor,
 )
 from parsimix.models.priors import ComponentPrior

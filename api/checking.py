@@ -13,7 +13,7 @@ from parsimix.arguments import check_count
 from parsimix.modelling import choose_truncation
 from parsimix.models.compat import ess_and_rhat
 from parsimix.models.mixture import Mixture, specify
-from parsimix.models.partitions import PartitionPrior
+from parsimix.models.partition_prior import PartitionPrior
 from parsimix.models.priors import ComponentPrior
 from parsimix.models.pymc_model import build_model
 from parsimix.samplers.joint import simulate_jointly

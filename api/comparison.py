@@ -12,7 +12,8 @@ from parsimix.candidates import Candidate, count_penalty, fit_candidate, freest,
 from parsimix.models.compat import groups_of
 from parsimix.models.families import find_family
 from parsimix.models.mixture import specify
-from parsimix.models.partitions import FiniteMixture, PartitionPrior
+from parsimix.models.partition_prior import PartitionPrior
+from parsimix.models.partitions import FiniteMixture
 from parsimix.models.priors import ComponentPrior
 from parsimix.result import Fit
 from parsimix.samplers.progress import progress_bar

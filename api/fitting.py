@@ -5,7 +5,7 @@ from typing import Any
 
 from parsimix.arguments import check_count, run_settings
 from parsimix.models.mixture import specify
-from parsimix.models.partitions import PartitionPrior
+from parsimix.models.partition_prior import PartitionPrior
 from parsimix.models.priors import ComponentPrior
 from parsimix.result import Fit
 from parsimix.samplers.run import check_memory

@@ -10,7 +10,8 @@ import pymc as pm
 
 from parsimix.arguments import check_count
 from parsimix.models.mixture import Mixture, specify
-from parsimix.models.partitions import DirichletProcess, PartitionPrior
+from parsimix.models.partition_prior import PartitionPrior
+from parsimix.models.partitions import DirichletProcess
 from parsimix.models.priors import ComponentPrior
 from parsimix.models.pymc_model import add_mixture
 from parsimix.models.variables import breaks_sticks, label_dtype

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from parsimix.fitting import fit
-from parsimix.models.partitions import DirichletProcess, MixtureOfFiniteMixtures, PartitionPrior
+from parsimix.models.partition_prior import PartitionPrior
+from parsimix.models.partitions import DirichletProcess, MixtureOfFiniteMixtures
 from parsimix.result import Fit
 from parsimix.summaries.counts import format_set, substantial_size
 from parsimix.summaries.partitions import Partitions

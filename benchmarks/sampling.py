@@ -1,6 +1,6 @@
 """Speed of the sampler: beside bayesm, per sweep, to convergence on large data, and by family.
 
-python benchmarks/sampling.py [small] [sweep] [large] [families] [--csv FILE]
+python benchmarks/sampling.py [small] [sweep] [large] [families] [priors] [--csv FILE]
 """
 
 import argparse
@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 from common import QUIET, benchmark_prior, blobs, mixing, run_r, show, timed
 
 import parsimix as px
@@ -73,10 +75,10 @@ def sweep() -> None:
 def large(csv: str | None) -> None:
     sets = {
         "blobs 10,000": (blobs(10_000).data, 1200),
-        "blobs 100,000": (blobs(100_000).data, 1500),
+        "blobs 100,000": (blobs(100_000).data, 800),
     }
     if csv:
-        sets[csv.split("/")[-1]] = (pd.read_csv(csv), 24_000)
+        sets[csv.split("/")[-1]] = (pd.read_csv(csv), 20_000)
     rows = {
         name: ours(data, draws=draws, **benchmark_prior(data.shape[1]))
         for name, (data, draws) in sets.items()
@@ -94,12 +96,32 @@ def families() -> None:
     show("Each family on its own data; cost is per effective sample, over VVV's on that data", rows)
 
 
+def priors() -> None:
+    """The default priors of alpha and kappa, against the same priors given as PyMC variables."""
+    variants: dict[str, dict[str, Any]] = {
+        "default": {},
+        "alpha": {"partition": px.DirichletProcess(pm.Gamma.dist(1, 2))},
+        "kappa": {"prior": px.ComponentPrior(kappa=pm.Uniform.dist(0, 0.02))},
+    }
+    rows = {}
+    for name, options in variants.items():
+        call = partial(px.fit, px.datasets.faithful(), "VVV", cores=1, random_seed=0, **QUIET)
+        call(draws=1, **options)  # compiles the variable
+        fit, seconds = timed(partial(call, draws=1000, **options))
+        posterior = fit.idata["posterior"]
+        rows[name] = {n: float(az.ess(posterior[n].values)) for n in ("K", "alpha", "kappa")}
+        rows[name]["seconds"] = seconds
+    show("Effective samples in 4,000 draws on Old Faithful, by which prior is the user's", rows)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["small", "sweep", "large", "families"])
+    parser.add_argument(
+        "parts", nargs="*", default=["small", "sweep", "large", "families", "priors"]
+    )
     parser.add_argument("--csv", help="a further large data set, such as mclust's GvHD.pos")
     arguments = parser.parse_args()
     px.fit(px.datasets.iris(), "VVV", draws=1, **QUIET)  # compiling is not timed here
-    parts = {"small": small, "sweep": sweep, "families": families}
+    parts = {"small": small, "sweep": sweep, "families": families, "priors": priors}
     for part in arguments.parts:
         (parts | {"large": partial(large, arguments.csv)})[part]()

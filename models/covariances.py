@@ -33,7 +33,7 @@ def form_name(family: Family) -> str:
     """A form that is the whole covariance goes by that name, so that it is stored once."""
     if not family.own_form:
         return "form"
-    if family.shared_volume or family.one_scale:
+    if not family.unconstrained:
         return "forms"
     return "variances" if family.diagonal else "covariances"
 

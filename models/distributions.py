@@ -12,7 +12,7 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from scipy.special import gammaln
 
-from parsimix.models.partitions import PartitionPrior
+from parsimix.models.partition_prior import PartitionPrior
 
 # Partition priors are plain Python by design, so PyTensor's remark on that tells users nothing.
 warnings.filterwarnings("ignore", "Numba will use object mode to run (_OfPartition|ClusterSizes)")

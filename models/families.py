@@ -63,6 +63,21 @@ class Family:
         return self.form == Form.SPHERE or self.turn != Turn.NONE
 
     @property
+    def own_orientation(self) -> bool:
+        """Whether each cluster can turn by itself."""
+        return self.turn == Turn.OWN or (self.own_form and self.form == Form.MATRIX)
+
+    @property
+    def volumes_vary(self) -> bool:
+        """Whether clusters differ in volume."""
+        return self.own_volume or (self.own_form and not self.shared_volume)
+
+    @property
+    def unconstrained(self) -> bool:
+        """Whether each cluster may have any covariance, or any diagonal one."""
+        return self.own_form and not (self.shared_volume or self.one_scale)
+
+    @property
     def conjugate(self) -> bool:
         """Whether a cluster's own parameters integrate out in closed form."""
         return not self.shared_volume and self.turn != Turn.OWN

@@ -9,7 +9,8 @@ import numpy as np
 from parsimix.models import partitions
 from parsimix.models.families import Family, Form, find_family
 from parsimix.models.hyperparameters import Hyperparameters, is_variable
-from parsimix.models.partitions import DirichletProcess, PartitionPrior
+from parsimix.models.partition_prior import PartitionPrior
+from parsimix.models.partitions import DirichletProcess
 from parsimix.models.priors import ComponentPrior, default_dof
 from parsimix.models.table import Table, read_table
 

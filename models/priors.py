@@ -109,4 +109,4 @@ def kappa_limit(family: Family, n: int, d: int) -> float:
     Clusters that cannot turn would tile a slanted group with close neighbours, so they get less.
     A handful of rows cannot show such gaps, and would each be taken for a tight cluster.
     """
-    return max(d / 100 if family.name[2] == "V" else 0.01, 4 / n**2)
+    return max(d / 100 if family.own_orientation else 0.01, 4 / n**2)

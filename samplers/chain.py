@@ -7,7 +7,7 @@ import numpy as np
 
 from parsimix.models.families import Form, Turn
 from parsimix.models.mixture import Mixture
-from parsimix.models.partitions import PartitionPrior
+from parsimix.models.partition_prior import PartitionPrior
 from parsimix.models.priors import SPREAD_PRIOR, excess_dof_prior, kappa_limit
 from parsimix.models.variables import label_dtype
 from parsimix.samplers.kernels import engine

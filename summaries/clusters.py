@@ -13,8 +13,6 @@ from parsimix.summaries.draws import Draws
 from parsimix.summaries.intervals import describe
 from parsimix.summaries.matching import Matching
 
-_UNCONSTRAINED = ("VVV", "VVI")
-
 
 class Clusters:
     """Relabelled draws of the clusters' parameters.
@@ -48,13 +46,13 @@ class Clusters:
     def spreads(self) -> np.ndarray:
         """Covariances (n_draws, n_clusters, d, d), or a diagonal family's variances (..., d)."""
         family = self._family
-        if family.name in _UNCONSTRAINED:
+        if family.unconstrained:
             spreads = self._pooled_spreads()
         else:
             slots = np.take_along_axis(self._draws.partitions.slots, self._matching.main, axis=1)
             draw = np.arange(len(slots)).repeat(slots.shape[1])
             spreads = self._draws.gaussians(draw, slots.ravel()).spreads
-            if family.name.startswith("V"):
+            if family.volumes_vary:
                 split = np.bincount(self._owner) > 1
                 spreads[split] = _resized(spreads[split], self._pooled_spreads()[split])
         spreads = spreads.reshape(*self.weights.shape, *spreads.shape[1:])

@@ -5,7 +5,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from parsimix.models.partitions import PartitionPrior
+from parsimix.models.partition_prior import PartitionPrior
 from parsimix.summaries.draws import Draws
 from parsimix.summaries.intervals import tails
 
