@@ -39,7 +39,8 @@ def plan(family: Family, n: int, d: int, k: int, cell_period: int, searching: bo
     entries = d if family.diagonal else d * (d + 1) / 2
     cubic = family.form == Form.MATRIX or family.turn != Turn.NONE
     factorisation = entries * (2 + d / 2 if cubic else 10)
-    evidence = 100 + factorisation * (1 if family.conjugate else 12)
+    proposal = 12 + d * d / 20 if family.turn == Turn.OWN else 12
+    evidence = 100 + factorisation * (1 if family.conjugate else proposal)
     sweep = n * (2 + (k + 1) * (0.4 + 0.035 * entries))
     parameters = k * (150 + 3 * evidence)
 

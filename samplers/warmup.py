@@ -25,12 +25,17 @@ def warm_up(chain: Chain, index: int) -> None:
     k = round(many ** (0, 1, 1 / 3, 2 / 3)[index % 4])
     _start(chain, n, k, 1.0)
     score, noise = _settle(chain, 16)
-    # Many clusters in a row can defeat every two-way split, while merges have no such trap. And
+    # Many clusters in a row can defeat every two-way split, while merges seldom stall. And
     # standardising flattens the very column that holds them, so the data's own units get a try.
     units = chain.mixture.scale / chain.mixture.scale.max()
-    for metric in [1.0] * (k < many) + [units] * bool(units.min() < 0.2):
+    rivals: list[tuple[int, float | np.ndarray]] = [(many, 1.0)] if k < many else []
+    if units.min() < 0.2:
+        rivals.append((many, units))
+    if k == many and chain.n_clusters > max(many / 2, 8):  # merges do stall in many columns
+        rivals.append((4, 1.0))
+    for rival_k, metric in rivals:
         own = chain.state.labels[:n].copy()
-        _start(chain, n, many, metric)
+        _start(chain, n, rival_k, metric)
         rival, rival_noise = _settle(chain, 16)
         if rival > score + _DECISIVE + noise + rival_noise:
             score, noise = rival, rival_noise

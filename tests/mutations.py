@@ -14,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 ALONE = "test_enumeration.py::test_each_move_alone_follows_the_posterior"
+SPARSE = "test_enumeration.py::test_births_under_a_sparse_prior"
 JOINT = "test_joint_distribution.py::test_every_family_with_learned_hyperparameters"
 CELLS = "test_joint_distribution.py::test_missing_and_rounded_cells"
 
@@ -26,7 +27,7 @@ MUTANTS = {
         f"{ALONE}[VVI]",
     ),
     "blocked": ("blocked", "if_less(first[k], rank,", "if_less(-1.0, rank,", f"{ALONE}[VII]"),
-    "births": ("births", " + (count[old] == 2.0)", "", f"{ALONE}[EEE]"),
+    "births": ("births", " + (count[old] == 2.0)", "", SPARSE),
     "split": ("split_merge", "size * (size - 1.0)", "size * size", f"{ALONE}[VVV]"),
     "shape": (
         "forms",

@@ -56,6 +56,18 @@ class Case:
         assert variance.max() < 0.02**2, "too imprecise to show anything"
 
 
+def sample_with(mixture, moves, draws):
+    rows = Rows(mixture)
+    chain = Chain(mixture, rows, np.random.default_rng(0))
+    warm_up(chain, 0)
+    chain.follow(moves)
+    labels = np.empty((draws, rows.n), int)
+    for draw in labels:
+        chain.advance(10)
+        draw[:] = chain.state.labels[rows.position]
+    return labels
+
+
 @pytest.fixture(scope="module")
 def log_priors():
     return {name: np.array([exact(z) for z in PARTITIONS]) for name, (_, exact) in PRIORS.items()}
@@ -79,18 +91,17 @@ def test_fit_follows_the_posterior_under_every_partition_prior(family, d, log_pr
 def test_each_move_alone_follows_the_posterior(family, log_priors):
     case = Case(family, 3)
     mixture = specify(case.x, family, PRIORS["py"][0], **case.options, resolution=0)
-    rows = Rows(mixture)
     for name, moves in MOVES.items():
-        if name == "collapsed" and not mixture.family.conjugate:
-            continue
-        chain = Chain(mixture, rows, np.random.default_rng(0))
-        warm_up(chain, 0)
-        chain.follow(moves)
-        labels = np.empty((3000, 6), int)
-        for draw in labels:
-            chain.advance(10)
-            draw[:] = chain.state.labels[rows.position]
-        case.assert_matches(labels, log_priors["py"])
+        if name != "collapsed" or mixture.family.conjugate:
+            case.assert_matches(sample_with(mixture, moves, 3000), log_priors["py"])
+
+
+def test_births_under_a_sparse_prior():
+    """Here most births are refused, so every term of their ratio shows."""
+    case = Case("EEE", 2)
+    mixture = specify(case.x, "EEE", px.DirichletProcess(0.4), **case.options, resolution=0)
+    log_prior = np.array([enumeration.pitman_yor(z, 0.4, 0) for z in PARTITIONS])
+    case.assert_matches(sample_with(mixture, MOVES["births"], 40_000), log_prior)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
