@@ -139,13 +139,19 @@ def _statistics(found: dict[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]
     yield "slot of row 0", own
     yield "rows 0 and 1 together", own == labels[:, 1]
     yield "x[0, 0]", x[:, 0, 0]
-    gaps = x[:, 0] - found["means"][draw, own]
+    gaps = x - found["means"][draw[:, None], labels]
     if "variances" in found:
-        variances = found["variances"]
-        yield "distance of row 0", (gaps**2 / variances[draw, own]).sum(axis=1)
+        variances = found["variances"][draw[:, None], labels]
+        white = gaps / variances
     else:
-        variances = np.linalg.eigvalsh(found["covariances"])
-        white = np.linalg.solve(found["covariances"][draw, own], gaps[..., None])[..., 0]
-        yield "distance of row 0", (gaps * white).sum(axis=1)
-    yield "elongation", variances[draw, own].max(axis=1) / variances[draw, own].min(axis=1)
-    yield "size against slot 0", variances[draw, own].sum(axis=1) / variances[:, 0].sum(axis=1)
+        covariances = found["covariances"][draw[:, None], labels]
+        variances = np.linalg.eigvalsh(covariances)
+        white = np.linalg.solve(covariances, gaps[..., None])[..., 0]
+    yield "elongation", variances[:, 0].max(axis=1) / variances[:, 0].min(axis=1)
+    volumes = np.log(np.abs(variances)).mean(axis=2)
+    for row in range(min(labels.shape[1], 6)):
+        yield f"distance of row {row}", (gaps * white)[:, row].sum(axis=1)
+        yield (
+            f"volume of row {row} against the previous",
+            (volumes[:, row] - volumes[:, row - 1]).round(6),
+        )

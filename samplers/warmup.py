@@ -6,6 +6,7 @@ fourfold at a time, since a cluster that should not be there dies far faster whi
 
 import numpy as np
 
+from parsimix.models.families import Turn
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.kernels import engine
 from parsimix.samplers.kernels.state import from_tiles
@@ -22,6 +23,8 @@ def warm_up(chain: Chain, index: int) -> None:
     total = chain.rows.n
     n = total if total < 2 * _FIRST_ROWS else _FIRST_ROWS
     many = int(np.clip(3 * np.sqrt(n), 1, max(n // 3, 2)))
+    if chain.family.turn == Turn.OWN:  # rotations of clusters with few rows are slow to merge
+        many = min(many, max(n // (2 * chain.rows.d), 8))
     k = round(many ** (0, 1, 1 / 3, 2 / 3)[index % 4])
     _start(chain, n, k, 1.0)
     score, noise = _settle(chain, 16)
