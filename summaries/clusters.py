@@ -30,10 +30,10 @@ class Clusters:
 
     def __init__(self, draws: Draws, matching: Matching, family: Family) -> None:
         self._draws, self._matching, self._family = draws, matching, family
-        n_draws, _, n_clusters = matching.shares.shape
-        draw, component, cluster = np.nonzero(matching.shares)
+        n_draws, _, n_clusters = matching.parameter_shares.shape
+        draw, component, cluster = np.nonzero(matching.parameter_shares)
         slot = draws.partitions.slots[draw, component]
-        weight = draws.weights[draw, slot] * matching.shares[draw, component, cluster]
+        weight = draws.weights[draw, slot] * matching.parameter_shares[draw, component, cluster]
         self._parts = draws.gaussians(draw, slot)
         self._owner = draw * n_clusters + cluster
         totals = np.bincount(self._owner, weight)

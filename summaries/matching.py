@@ -24,6 +24,9 @@ class Matching:
     ----------
     shares : ndarray of shape (n_draws, max_components, n_clusters)
         Each cluster's share of each component. Sums to 1 over clusters, or to 0 for padding.
+    parameter_shares : ndarray of that shape
+        The same, without a few rows that strayed into another cluster's component. Incomplete rows
+        beside an outlier would otherwise lend its mean to their own cluster.
     main : ndarray of shape (n_draws, n_clusters)
         The component that holds most of each cluster's rows.
     distinct : ndarray of shape (n_draws, n_clusters)
@@ -31,6 +34,7 @@ class Matching:
     """
 
     shares: np.ndarray
+    parameter_shares: np.ndarray
     main: np.ndarray
     distinct: np.ndarray
 
@@ -41,13 +45,12 @@ class Matching:
         main, supplier = counts.argmax(1), counts.argmax(2)
         supplies = supplier[:, :, None] == np.arange(counts.shape[2])
         holds = main[:, None, :] == np.arange(counts.shape[1])[:, None]
-        # A few strays, such as incomplete rows beside an outlier, must not lend its parameters
-        # to their own cluster.
+        linked = counts * (supplies | holds)
         strays = holds.any(2, keepdims=True) & ~holds & (counts <= _STRAYS)
-        supplies |= holds & (strays & supplies).any(2, keepdims=True)
-        linked = counts * (supplies & ~strays | holds)
-        shares = linked / np.maximum(linked.sum(2, keepdims=True), 1)
-        return cls(shares, main, (supplies & holds).any(1))
+        shares, parameter_shares = (
+            rows / np.maximum(rows.sum(2, keepdims=True), 1) for rows in (linked, linked * ~strays)
+        )
+        return cls(shares, parameter_shares, main, (supplies & holds).any(1))
 
     def membership(self, partitions: Partitions) -> np.ndarray:
         """Average each row's shares over the draws, giving shape (n_rows, n_clusters)."""
