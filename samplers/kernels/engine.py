@@ -95,7 +95,7 @@ class _Announce(event.Listener):
     def on_start(self, compilation: Any) -> None:
         if compilation.data["dispatcher"] is run:
             print(
-                "Compiling parsimix's sampler. This happens once, and takes about half a minute.",
+                "Compiling parsimix's sampler. This happens once, and takes up to a minute.",
                 file=sys.stderr,
                 flush=True,
             )
