@@ -75,10 +75,10 @@ def sweep() -> None:
 def large(csv: str | None) -> None:
     sets = {
         "blobs 10,000": (blobs(10_000).data, 1200),
-        "blobs 100,000": (blobs(100_000).data, 1500),
+        "blobs 100,000": (blobs(100_000).data, 800),
     }
     if csv:
-        sets[csv.split("/")[-1]] = (pd.read_csv(csv), 24_000)
+        sets[csv.split("/")[-1]] = (pd.read_csv(csv), 17_000)
     rows = {
         name: ours(data, draws=draws, **benchmark_prior(data.shape[1]))
         for name, (data, draws) in sets.items()
