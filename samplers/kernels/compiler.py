@@ -1,10 +1,13 @@
 """How kernels are compiled: without allocation, and with their state passed by address."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     infer_getattr,
@@ -25,8 +28,34 @@ OPTIONS: dict[str, Any] = {
 }
 
 
+class _Fragment(JITCodeLibrary):
+    """A kernel's LLVM code, left for its caller to optimise and turn into machine code.
+
+    numba would do both for every kernel, and again in every kernel that calls it.
+    """
+
+    @property
+    def codegen(self) -> Any:
+        # There is no machine code to give a Python environment to, and no kernel needs one.
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _FragmentCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Fragment(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 def _compile(function: F, **options: Any) -> F:
-    dispatcher = njit(function, no_cpython_wrapper=True, **OPTIONS, **options)
+    dispatcher = njit(
+        function, no_cpython_wrapper=True, pipeline_class=_FragmentCompiler, **OPTIONS, **options
+    )
     resolve = dispatcher.get_call_template
     # numba would compile a kernel again for each constant that it is called with.
     dispatcher.get_call_template = lambda arguments, keywords: resolve(
