@@ -1,6 +1,6 @@
 """One Markov chain: the kernels' state, and the hyperparameters that Python updates."""
 
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,10 +45,10 @@ class Chain:
         most_clusters: int | None = None,
         threads: int = 1,
     ) -> None:
-        self.rows, self.rng, self.family = rows, rng, mixture.family
+        self.rows, self.rng, self.family, self.threads = rows, rng, mixture.family, threads
         self.most_clusters = min(most_clusters or rows.n, rows.n)
         tiles = rows.starting_tiles(rng)
-        self.state = new_state(self.family, tiles, rows.lower, rows.upper, rows.n, threads)
+        self.state = new_state(self.family, tiles, rows.lower, rows.upper, rows.n)
         self.state.now.kappa = 1e-3
         self.latent = mixture.partition.draw_latent({}, rows.n, 1, rng)
         self._tabulated: Any = None
@@ -63,9 +63,9 @@ class Chain:
     def sizes(self) -> np.ndarray:
         return self.state.count[: self.n_clusters]
 
-    def run(self, tasks: int, repeats: int = 1, part: int = 0, parts: int = 1) -> float:
+    def run(self, task: int, start: int = 0, stop: int = 0) -> float:
         """Call the kernels; see `engine` for the tasks."""
-        return engine.run(self.state, self.rng, tasks, repeats, part, parts)
+        return engine.run(self.state, self.rng, task, start, stop)
 
     def set_priors(self, mixture: Mixture) -> None:
         """Take on the hyperparameters of `mixture`. Learned ones keep their values."""
@@ -148,9 +148,11 @@ class Chain:
         self.latent = self.mixture.partition.draw_latent(self.latent, n, k, self.rng)
         self.make_room(k)
         self._tabulate()
-        threads = len(self.state.lanes)
+        # Python may have changed what they were drawn given, and each draw should have new noise.
+        self.state.drawn[:] = False
+        threads = min(self.threads, len(self.state.lanes))
         if pool is None or threads == 1 or self.schedule.work < _THREAD_WORK:
-            self.run(engine.ITERATE | engine.MEASURE, iterations)
+            self.run(engine.ITERATE, -2 * iterations)
         else:
             self._iterate_in_threads(iterations, pool, threads)
         if self._tabulated[0] is self.mixture.partition and self.latent:
@@ -158,16 +160,19 @@ class Chain:
             self.latent = self.mixture.partition.draw_latent({}, n, self.n_clusters, self.rng)
 
     def _iterate_in_threads(self, iterations: int, pool: Executor, threads: int) -> None:
-        for left in range(iterations - 1, -1, -1):
-            self.run(engine.MOVE | (0 if left else engine.MEASURING))
-            parts = [
-                pool.submit(self.run, engine.DRAW_LABELS, 1, part, threads)
-                for part in range(1, threads)
-            ]
-            self.run(engine.DRAW_LABELS, 1, 0, threads)
-            for part in parts:
-                part.result()
-            self.run(engine.APPLY_LABELS | (0 if left else engine.MEASURE))
+        start, helpers = -2 * iterations, list[Future[float]]()
+        try:
+            for sweep in range(start + 1, 0, 2):
+                self.run(engine.ITERATE, max(sweep - 2, start), sweep)
+                helpers = [helper for helper in helpers if not helper.done()]
+                while len(helpers) < threads - 1:
+                    helpers.append(pool.submit(self.run, engine.HELP))
+        finally:
+            # An interrupt must not leave a sweep half done.
+            self.run(engine.ITERATE, -1, 0)
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
 
     def _shuffle_axes(self) -> None:
         """The order of turned axes means nothing, so it is drawn rather than mixed over."""

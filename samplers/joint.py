@@ -44,7 +44,7 @@ def simulate_jointly(
         _redraw_data(chain, recorder)
         if priors:
             point = priors.update(point, [chain], rng)
-        chain.advance(1)
+        chain.advance(2)  # the second iteration mirrors what the first drew
         draws.append(chain.snapshot(others=priors.named_values(point) if priors else None))
         data.append(from_tiles(chain.state.tiles, rows.n, rows.d)[rows.position])
     draws = draws[-n_draws:]

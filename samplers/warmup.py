@@ -98,10 +98,10 @@ def _settle(chain: Chain, rounds: int) -> tuple[float, float]:
 def _admit(chain: Chain, n: int) -> None:
     """Take in more rows, labelled by the present clusters."""
     state, before = chain.state, int(chain.state.now.n)
-    state.now.n = n
-    state.first[:] = -1
-    chain.run(engine.DRAW_LABELS)
-    chain.set_labels(np.concatenate([state.labels[:before], state.proposed[before:n]]))
+    kept = state.labels[:before].copy()
+    state.now.n, state.first[:], state.progress[:] = n, -1, 0
+    chain.run(engine.ITERATE, -3, -2)  # the blocked sweep alone
+    chain.set_labels(np.concatenate([kept, state.labels[before:n]]))
 
 
 def _aim_births(chain: Chain) -> None:

@@ -17,6 +17,12 @@ _SMALLEST_PIVOT = 1e-15
 
 
 @inlined
+def fill(target: ndarray, value: float) -> None:
+    for position in range(target.size):
+        target.flat[position] = value
+
+
+@inlined
 def copy(source: ndarray, target: ndarray) -> None:
     """Copy between contiguous arrays of one size."""
     for position in range(source.size):

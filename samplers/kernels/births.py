@@ -9,7 +9,7 @@ import math
 from numpy.random import Generator
 
 from parsimix.samplers.kernels.clusters import absorb, clear, drop, move_row, read_row
-from parsimix.samplers.kernels.compiler import kernel, pasted
+from parsimix.samplers.kernels.compiler import kernel
 from parsimix.samplers.kernels.evidence import log_weight
 from parsimix.samplers.kernels.parameters import draw_gaussian, draw_integrated, squared_distance
 from parsimix.samplers.kernels.state import State
@@ -32,7 +32,7 @@ def _log_birth_ratio(s: State, i: int, singleton: int, others: int) -> float:
     return log_prior - accumulate(s.weights, s.now.K) - math.log(chance)
 
 
-@pasted
+@kernel
 def birth_or_death(s: State, rng: Generator) -> None:
     now, count = s.now, s.count
     singletons = 0
@@ -50,6 +50,7 @@ def birth_or_death(s: State, rng: Generator) -> None:
             absorb(s, old, i, -1.0)
             s.labels[i] = new
             now.K += 1
+            s.drawn[new] = False
             draw_integrated(s, rng, new)
             draw_gaussian(s, rng, new)
     elif singletons:

@@ -8,16 +8,20 @@ labels are independent, and no empty component needs to exist.
 import math
 
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy import ndarray
 from numpy.random import Generator
 
 from parsimix.samplers.kernels import lanes
-from parsimix.samplers.kernels.clusters import flush, stage
-from parsimix.samplers.kernels.compiler import kernel
+from parsimix.samplers.kernels.compiler import atomic_add, atomic_set, inlined, kernel
 from parsimix.samplers.kernels.lanes import TILE, broadcast, if_less, load, store
 from parsimix.samplers.kernels.state import State
+from parsimix.samplers.kernels.tallies import commit, flush, stage
 from parsimix.samplers.kernels.variates import below
 
 _UNDERFLOW = 1e-280
+_TAKEN, _DONE = 0, 1
+# Looks for the next sweep, a few hundred microseconds' worth: about the cost of sleeping instead.
+_PATIENCE = 50_000
 
 
 @kernel
@@ -38,62 +42,104 @@ def begin_sweep(s: State, rng: Generator) -> None:
             first[labels[i]] = rank
             unseen -= 1
         i, rank = (i + 1 if i + 1 < n else 0), rank + 1
+    s.progress[_DONE] = 0
+    atomic_set(s.progress, _TAKEN, 0)  # from here on, other threads may help
+
+
+@inlined
+def _draw_tile(s: State, tile: int, table: ndarray) -> int:
+    """Leave a tile's new labels in `table`'s last row, and return a bit for each that differs.
+
+    Lay a row's odds round a circle. It takes a random point of its own cluster's arc, and moves to
+    the opposite point. That keeps the Gibbs distribution, and stays put as seldom as any move can.
+    A row's random number depends on its position alone, and not on which thread takes it.
+    """
+    now, first, n_clusters = s.now, s.first, s.now.K
+    tiles, roots, centers, log_peak = s.tiles, s.root, s.center, s.log_peak
+    largest = broadcast(-math.inf)
+    d = centers.shape[1]
+    for k in range(n_clusters):
+        # The next tile arrives a little at a time, behind the arithmetic.
+        for j in range(k, d, n_clusters):
+            lanes.prefetch(tiles, (tile + 1) * d + j)
+        score = log_peak[k] - 0.5 * lanes.squared_distances(tiles, tile, roots[k], centers[k])
+        store(table, k, score)
+        largest = lanes.maximum(score, largest)
+    row = lanes.counting() + tile * TILE
+    rank = if_less(row, now.first_row, row + now.n, row) - now.first_row
+    old, share = lanes.load_whole(s.labels, tile), lanes.uniforms(now.key, tile * TILE)
+    total = allowed = surprise = point = broadcast(0.0)
+    for k in range(n_clusters):
+        score = load(table, k) - largest
+        odds = lanes.exp(score)
+        total, surprise = total + odds, surprise - odds * score
+        point = if_less(k - 1, old, allowed + share * odds, point)
+        allowed = if_less(first[k], rank, allowed + odds, allowed)
+        store(table, k, allowed)
+    half = 0.5 * allowed
+    target = if_less(point, half, point + half, point - half)
+    new = broadcast(0.0)
+    for k in range(n_clusters - 1):
+        new = if_less(target, load(table, k), new, new + 1.0)
+    if now.measuring:
+        log_total = lanes.log(total)
+        density, entropy = largest + log_total, log_total + surprise / total
+        store(s.row_density, tile, density)
+        s.tile_sums[tile, 0] = lanes.total(if_less(row, now.n, density, 0.0))
+        s.tile_sums[tile, 1] = lanes.total(if_less(row, now.n, entropy, 0.0))
+    # A row stays put when every cluster open to it has underflowed, whichever it is in.
+    new = if_less(target, allowed - _UNDERFLOW, new, old)
+    store(table, len(table) - 1, new)
+    return lanes.differing(if_less(row, now.n, new, old), old)
+
+
+@inlined
+def _move_rows(s: State, block: int, tile: int, bits: int, drawn: ndarray) -> None:
+    """Give the rows of a tile that `bits` marks their `drawn` labels; the others cost nothing."""
+    now, labels = s.now, s.labels
+    while bits:
+        lane = trailing_zeros(bits)
+        bits &= bits - 1
+        i = tile * TILE + lane
+        old, new = labels[i] + 0, int(drawn[lane])
+        if i - now.first_row + (now.n if i < now.first_row else 0) != s.first[old]:
+            stage(s, block, old, ~i)
+            stage(s, block, new, i)
+            labels[i] = new
 
 
 @kernel
-def draw_labels(s: State, start: int, stop: int, thread: int) -> None:
-    """Fill `proposed` and `changed` for tiles `start` to `stop`.
+def draw_labels(s: State) -> None:
+    """Relabel the blocks that no other thread has taken, and tally the rows that move."""
+    n_tiles, blocks = (s.now.n + TILE - 1) // TILE, len(s.lanes)
+    for _ in range(blocks):
+        block = atomic_add(s.progress, _TAKEN, 1)
+        if block >= blocks:
+            return
+        table = s.lanes[block]
+        for tile in range(n_tiles * block // blocks, n_tiles * (block + 1) // blocks):
+            _move_rows(s, block, tile, _draw_tile(s, tile, table), table[len(table) - 1])
+        for k in range(s.now.K):
+            flush(s, block, k)
+        atomic_add(s.progress, _DONE, 1)
 
-    A row's random number depends on its position alone, and not on which thread takes it.
-    """
-    now, table, first = s.now, s.lanes[thread], s.first
-    tiles, roots, centers, log_peak = s.tiles, s.root, s.center, s.log_peak
-    n_clusters = now.K
-    for tile in range(start, stop):
-        largest = broadcast(-math.inf)
-        for k in range(n_clusters):
-            score = log_peak[k] - 0.5 * lanes.squared_distances(tiles, tile, roots[k], centers[k])
-            store(table, k, score)
-            largest = lanes.maximum(score, largest)
-        rank = lanes.counting() + (tile * TILE - now.first_row)
-        rank = if_less(rank, 0.0, rank + now.n, rank)
-        total = allowed = surprise = broadcast(0.0)
-        for k in range(n_clusters):
-            score = load(table, k) - largest
-            odds = lanes.exp(score)
-            total, surprise = total + odds, surprise - odds * score
-            allowed = if_less(first[k], rank, allowed + odds, allowed)
-            store(table, k, allowed)
-        target = lanes.uniforms(now.key, tile * TILE) * allowed
-        label = broadcast(0.0)
-        for k in range(n_clusters - 1):
-            label = if_less(load(table, k), target, label + 1.0, label)
-        # A row stays put when every cluster open to it has underflowed, whichever it is in.
-        label = if_less(allowed, _UNDERFLOW, -1.0, label)
-        s.changed[tile] = lanes.differing(s.labels, tile, label, s.proposed)
-        if now.measuring:
-            log_total = lanes.log(total)
-            density, entropy = largest + log_total, log_total + surprise / total
-            store(s.row_density, tile, density)
-            row = lanes.counting() + tile * TILE
-            s.tile_sums[tile, 0] = lanes.total(if_less(row, now.n, density, 0.0))
-            s.tile_sums[tile, 1] = lanes.total(if_less(row, now.n, entropy, 0.0))
+
+@kernel
+def help_sweeps(s: State) -> None:
+    """Take part in another thread's sweeps until its draw's last, or until it keeps us waiting."""
+    waited = 0
+    while waited < _PATIENCE:
+        waited += 1
+        if atomic_add(s.progress, _TAKEN, 0) < len(s.lanes):
+            draw_labels(s)
+            waited = 0
+        elif waited == 1 and s.now.measuring:
+            return
 
 
 @kernel
 def end_sweep(s: State) -> None:
-    """Move the rows whose label changed; the others cost nothing."""
-    now, labels, proposed, changed = s.now, s.labels, s.proposed, s.changed
-    for k in range(now.K):
-        proposed[(now.first_row + s.first[k]) % now.n] = -1
-    for tile in range((now.n + TILE - 1) // TILE):
-        bits = changed[tile]
-        while bits:
-            i = tile * TILE + trailing_zeros(bits)
-            bits &= bits - 1
-            if i < now.n and proposed[i] >= 0:
-                stage(s, labels[i] + 0, ~i)
-                stage(s, proposed[i] + 0, i)
-                labels[i] = proposed[i]
-    for k in range(now.K):
-        flush(s, k)
+    while atomic_add(s.progress, _DONE, 0) < len(s.lanes):
+        pass  # a helper is within its last block, which ends sooner than a sleeping thread wakes
+    for k in range(s.now.K):
+        commit(s, len(s.lanes), k)

@@ -4,7 +4,7 @@ import math
 
 from numpy import ndarray
 
-from parsimix.samplers.kernels import band, lanes
+from parsimix.samplers.kernels import band
 from parsimix.samplers.kernels.compiler import inlined, kernel
 from parsimix.samplers.kernels.lanes import TILE
 from parsimix.samplers.kernels.state import State
@@ -30,11 +30,8 @@ def read_row(s: State, i: int, out: ndarray) -> None:
 def clear(s: State, k: int) -> None:
     s.count[k] = 0.0
     s.row_sum[k] = 0
-    average, scatter = s.average[k], s.scatter[k]
-    for j in range(len(average)):
-        average[j] = 0.0
-    for position in range(scatter.size):
-        scatter.flat[position] = 0.0
+    band.fill(s.average[k], 0.0)
+    band.fill(s.scatter[k], 0.0)
 
 
 @kernel
@@ -54,50 +51,6 @@ def absorb(s: State, k: int, i: int, sign: float) -> None:
         gap[j] -= average[j]
         average[j] += step * gap[j]
     band.add_outer(s.scatter[k], step * before, gap)
-
-
-@kernel
-def flush(s: State, k: int) -> None:
-    """Apply the rows staged for cluster `k`, all in one pass of vector arithmetic."""
-    staged, table, tiles = s.staged[k], s.lanes[0], s.tiles
-    average, scatter, sums = s.average[k], s.scatter[k], s.vectors[0]
-    d, size = len(average), s.n_staged[k]
-    if size == 0:
-        return
-    s.n_staged[k] = 0
-    if s.count[k] == 0.0:
-        read_row(s, staged[0] + 0, average)
-    added = row_sum = 0
-    for lane in range(size):
-        mask = staged[lane] >> 31
-        i, sign = staged[lane] ^ mask, mask | 1
-        added, row_sum = added + sign, row_sum + sign * i
-        start, source = locate(i, d)
-        table[d, lane] = sign
-        for j in range(d):
-            table[j, lane] = tiles[start + j, source]
-    s.count[k] += added
-    s.row_sum[k] += row_sum
-    signs, share = lanes.if_less(lanes.counting(), size, lanes.load(table, d), 0.0), 1 / s.count[k]
-    for j in range(d):
-        gaps = lanes.if_less(lanes.counting(), size, lanes.load(table, j) - average[j], 0.0)
-        lanes.store(table, j, gaps)
-        gaps = gaps * signs
-        sums[j] = lanes.total(gaps)
-        average[j] += sums[j] * share
-        for offset in range(min(j + 1, scatter.shape[1])):
-            products = lanes.total(gaps * lanes.load(table, j - offset))
-            scatter[j, offset] += products - sums[j] * sums[j - offset] * share
-
-
-@inlined
-def stage(s: State, k: int, i: int) -> None:
-    """Queue row `i` to join cluster `k`, or row ``~i`` to leave it, by the next `flush`."""
-    size = s.n_staged[k]
-    s.staged[k, size] = i
-    s.n_staged[k] = size + 1
-    if size + 1 == TILE:
-        flush(s, k)
 
 
 @kernel
@@ -122,19 +75,8 @@ def join(s: State, a: int, b: int, out: int) -> None:
 
 
 @kernel
-def recount(s: State) -> None:
-    """Compute all statistics from the labels, which clears accumulated rounding."""
-    for k in range(s.now.K):
-        clear(s, k)
-    for i in range(s.now.n):
-        stage(s, s.labels[i] + 0, i)
-    for k in range(s.now.K):
-        flush(s, k)
-
-
-@kernel
 def copy_slot(s: State, source: int, target: int) -> None:
-    s.row_sum[target] = s.row_sum[source]
+    s.row_sum[target], s.drawn[target] = s.row_sum[source], s.drawn[source]
     for numbers in (s.count, s.volume, s.log_mass, s.log_peak, s.log_peak_without):
         numbers[target] = numbers[source]
     for vectors in (s.average, s.mean, s.center):

@@ -33,6 +33,7 @@ def _log_peak(s: State, others: float) -> float:
 @kernel
 def _prepare(s: State, k: int) -> None:
     log_root = set_predictive(s, k)
+    s.drawn[k] = False
     s.log_peak[k] = log_root + _log_peak(s, s.count[k])
     s.log_peak_without[k] = log_root + _log_peak(s, max(s.count[k] - 1.0, 0.0))
 

@@ -75,11 +75,7 @@ def inlined(function: F) -> F:
 
 
 def pasted(function: F) -> F:
-    """Paste a function into its callers before compiling them.
-
-    A kernel may not return an array. And each kernel is optimised with all that it calls, so
-    pasting those near the top saves compiling the rest again.
-    """
+    """Paste a function into its callers' source, since a kernel may not return an array."""
     return njit(function, inline="always", **OPTIONS)
 
 
@@ -125,3 +121,21 @@ def by_reference(typing_context: Any, state: Any) -> Any:
         return cgutils.alloca_once_value(builder, arguments[0])
 
     return _Reference(state)(state), generate
+
+
+def _atomic(operation: str) -> Any:
+    @intrinsic
+    def change(typing_context: Any, counters: Any, position: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            data = context.make_array(counters)(context, builder, arguments[0]).data
+            address = builder.gep(data, [arguments[1]])
+            return builder.atomic_rmw(operation, address, arguments[2], "seq_cst")
+
+        return types.int64(counters, types.intp, types.int64), generate
+
+    return change
+
+
+# These change one entry of an int64 array that threads share, and return what it held before.
+atomic_add = _atomic("add")
+atomic_set = _atomic("xchg")

@@ -15,74 +15,81 @@ from numba.core import event
 from numpy.random import Generator
 
 from parsimix.models.families import FAMILIES
-from parsimix.samplers.kernels import blocked, clusters
+from parsimix.samplers.kernels import blocked
 from parsimix.samplers.kernels.births import birth_or_death
 from parsimix.samplers.kernels.cells import draw_cells
+from parsimix.samplers.kernels.clusters import group_members
 from parsimix.samplers.kernels.collapsed import collapsed_sweep
-from parsimix.samplers.kernels.compiler import OPTIONS, by_reference
+from parsimix.samplers.kernels.compiler import OPTIONS, by_reference, kernel
 from parsimix.samplers.kernels.evidence import log_weight
-from parsimix.samplers.kernels.lanes import TILE
 from parsimix.samplers.kernels.measures import log_density_given_prior, measure
 from parsimix.samplers.kernels.shared import draw_parameters, refresh
 from parsimix.samplers.kernels.split_merge import split_or_merge
 from parsimix.samplers.kernels.state import State, new_state, to_tiles
+from parsimix.samplers.kernels.tallies import recount
 
-# Tasks, combined as bits and done in this order.
 RECOUNT = 1  # statistics from the labels
 ADOPT = 2  # first values for the parameters that do not integrate out
-MOVE = 4  # every move but the blocked sweep
-DRAW_LABELS = 8  # the part of the blocked sweep that threads can share
-APPLY_LABELS = 16
-MEASURING = 32  # have the last iteration gather what MEASURE totals; implied by MEASURE
-MEASURE = 64
-LOG_PRIOR = 128  # return the density of data and state as a function of the hyperparameters
-ITERATE = MOVE | DRAW_LABELS | APPLY_LABELS
+ITERATE = 3
+HELP = 4  # with the blocked sweep of another thread
+LOG_PRIOR = 5  # return the density of data and state as a function of the hyperparameters
 
 _RECOUNT_EVERY = 128
+
+
+@kernel
+def _move(s: State, rng: Generator) -> None:
+    """The first half of an iteration: everything but the blocked sweep, which it sets up."""
+    now = s.now
+    now.iteration += 1
+    if now.iteration % _RECOUNT_EVERY == 0:
+        recount(s)
+    if now.collapsed_rows:
+        collapsed_sweep(s, rng)
+    if now.split_period and now.iteration % now.split_period == 0:
+        group_members(s)
+        for _ in range(now.split_merges):
+            split_or_merge(s, rng)
+    draw_parameters(s, rng)
+    if now.cell_period and now.iteration % now.cell_period == 0:
+        draw_cells(s, rng)
+        recount(s)
+    for _ in range(now.births):
+        birth_or_death(s, rng)
+    if now.blocked_sweeps:
+        blocked.begin_sweep(s, rng)
 
 
 def _door(sources_digest: int) -> Any:
     """numba's cache watches this file and the closure; the digest makes it watch every kernel."""
 
     @njit(cache=True, nogil=True, **OPTIONS)
-    def run(state: State, rng: Generator, tasks: int, repeats: int, part: int, parts: int) -> float:
-        """Do `tasks`, `repeats` times; a thread draws the labels of its `part` of the rows."""
+    def run(state: State, rng: Generator, task: int, start: int, stop: int) -> float:
+        """Do a task. ITERATE counts half iterations from `start` to `stop`; a draw ends at 0."""
         assert sources_digest
         s = by_reference(state)
-        now = s.now
-        if tasks & (ADOPT | MOVE | LOG_PRIOR):
-            refresh(s)
-        for repeat in range(repeats):
-            if tasks & MOVE:
-                now.iteration += 1
-                now.measuring = repeat == repeats - 1 and tasks & (MEASURING | MEASURE) > 0
-            if tasks & RECOUNT or (tasks & MOVE and now.iteration % _RECOUNT_EVERY == 0):
-                clusters.recount(s)
-            if tasks & ADOPT:
-                for k in range(now.K):
-                    log_weight(s, rng, k, True)
-            if tasks & MOVE:
-                if now.collapsed_rows:
-                    collapsed_sweep(s, rng)
-                if now.split_period and now.iteration % now.split_period == 0:
-                    clusters.group_members(s)
-                    for _ in range(now.split_merges):
-                        split_or_merge(s, rng)
-                draw_parameters(s, rng)
-                if now.cell_period and now.iteration % now.cell_period == 0:
-                    draw_cells(s, rng)
-                    clusters.recount(s)
-                for _ in range(now.births):
-                    birth_or_death(s, rng)
-                blocked.begin_sweep(s, rng)
-            if tasks & DRAW_LABELS and now.blocked_sweeps:
-                tiles = (now.n + TILE - 1) // TILE
-                blocked.draw_labels(s, tiles * part // parts, tiles * (part + 1) // parts, part)
-            if tasks & APPLY_LABELS and now.blocked_sweeps:
+        if task == HELP:
+            blocked.help_sweeps(s)
+            return 0.0
+        if task == RECOUNT:
+            recount(s)
+            return 0.0
+        refresh(s)
+        if task == LOG_PRIOR:
+            return log_density_given_prior(s)
+        if task == ADOPT:
+            for k in range(s.now.K):
+                log_weight(s, rng, k, True)
+        for half in range(start, stop):
+            if half % 2 == 0:
+                s.now.measuring = half == -2
+                _move(s, rng)
+            elif s.now.blocked_sweeps:
+                blocked.draw_labels(s)
                 blocked.end_sweep(s)
-        if tasks & MEASURE:
-            measure(s, rng)
-        return log_density_given_prior(s) if tasks & LOG_PRIOR else 0.0
+            if half == -1:
+                measure(s, rng)
+        return 0.0
 
     return run
 
@@ -95,7 +102,7 @@ class _Announce(event.Listener):
     def on_start(self, compilation: Any) -> None:
         if compilation.data["dispatcher"] is run:
             print(
-                "Compiling parsimix's sampler. This happens once, and takes up to a minute.",
+                "Compiling parsimix's sampler. This happens once, and takes about half a minute.",
                 file=sys.stderr,
                 flush=True,
             )
@@ -108,6 +115,6 @@ class _Announce(event.Listener):
 def load() -> None:
     """Load the compiled sampler from disk, or compile it and say so."""
     no_bounds = np.zeros((0, 1))
-    state = new_state(FAMILIES["VVV"], to_tiles(np.zeros((1, 1))), no_bounds, no_bounds, 1, 1)
+    state = new_state(FAMILIES["VVV"], to_tiles(np.zeros((1, 1))), no_bounds, no_bounds, 1)
     with event.install_listener("numba:compile", _Announce()):
-        run(state, np.random.default_rng(0), 0, 0, 0, 1)
+        run(state, np.random.default_rng(0), RECOUNT, 0, 0)

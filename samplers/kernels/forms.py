@@ -12,7 +12,7 @@ from numpy.random import Generator
 from parsimix.samplers.kernels import band
 from parsimix.samplers.kernels.compiler import kernel
 from parsimix.samplers.kernels.state import MATRIX, SPHERE, State
-from parsimix.samplers.kernels.variates import gamma, normal
+from parsimix.samplers.kernels.variates import gamma, normal, reflect_gamma
 
 
 @kernel
@@ -59,6 +59,20 @@ def draw_root(s: State, rng: Generator, dof: float, root: ndarray) -> None:
             z = normal(rng)
             for offset in range(back, reach):
                 root[j, offset] += z * root[j - back, offset - back]
+
+
+@kernel
+def reflect_root(s: State, rng: Generator, dof: float, scale_root: ndarray, root: ndarray) -> None:
+    """Mirror the gammas and normals from which `draw_root` would have made `root`."""
+    d, width = root.shape
+    both = 0.0
+    for j in range(d):
+        if s.now.form != SPHERE or j == 0:
+            old = root[j, 0] / scale_root[j, 0]
+            lost = d - 1 - j if s.now.form == MATRIX else 0
+            both = old + math.sqrt(2.0 * reflect_gamma(rng, 0.5 * (dof - lost), 0.5 * old * old))
+        for offset in range(min(j + 1, width)):
+            root[j, offset] = both * scale_root[j, offset] - root[j, offset]
 
 
 @kernel

@@ -9,9 +9,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
 
 from parsimix.samplers.kernels.compiler import inlined
 
@@ -20,6 +23,7 @@ Lanes = Any
 
 _FLOATS = ir.VectorType(ir.DoubleType(), TILE)
 _BITS = ir.VectorType(ir.IntType(64), TILE)
+_WHOLE = ir.VectorType(ir.IntType(32), TILE)
 
 
 class _LanesType(types.Type):
@@ -70,11 +74,9 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
-def _address(
-    context: Any, builder: Any, signature: Any, arguments: Any, array: int = 0, row: Any = _FLOATS
-) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, row: Any = _FLOATS) -> Any:
     """Pointer to the row that the second argument numbers."""
-    data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     return builder.gep(builder.bitcast(data, row.as_pointer()), [arguments[1]])
 
 
@@ -152,20 +154,42 @@ def uniforms(typing_context: Any, key: Any, start: Any) -> Any:
 
 
 @intrinsic
-def differing(typing_context: Any, labels: Any, tile: Any, value: Any, out: Any) -> Any:
-    """Write `value` to a tile of int32 `out`; return a bit for each lane where `labels` differs."""
+def load_whole(typing_context: Any, array: Any, tile: Any) -> Any:
+    """Read a tile of a flat int32 array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        whole = ir.VectorType(ir.IntType(32), TILE)
-        old, new = (
-            _address(context, builder, signature, arguments, array, whole) for array in (0, 3)
-        )
-        value = builder.fptosi(arguments[2], whole)
-        builder.store(value, new, align=4)
-        changed = builder.icmp_signed("!=", builder.load(old, align=4), value)
-        return builder.zext(builder.bitcast(changed, ir.IntType(TILE)), ir.IntType(64))
+        address = _address(context, builder, signature, arguments, _WHOLE)
+        return builder.sitofp(builder.load(address, align=4), _FLOATS)
 
-    return types.int64(labels, types.intp, value, out), generate
+    return _lanes(array, types.intp), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, row: Any) -> Any:
+    """Start fetching a row that `load` will want. A row past the end does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        # To be read, kept in every cache, and data rather than code.
+        hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]
+        kind = ir.FunctionType(ir.VoidType(), [start.type, *(hint.type for hint in hints)])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, 8 * TILE, 64):
+            builder.call(fetch, [builder.gep(start, [cgutils.int32_t(line)]), *hints])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), generate
+
+
+@intrinsic
+def differing(typing_context: Any, left: Any, right: Any) -> Any:
+    """An integer with a bit for each lane where `left` and `right` differ."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        differs = builder.fcmp_ordered("!=", *arguments)
+        return builder.zext(builder.bitcast(differs, ir.IntType(TILE)), ir.IntType(64))
+
+    return types.int64(left, right), generate
 
 
 def _shift_bits(instruction: str) -> Any:
@@ -189,7 +213,8 @@ _exponent_to_low_bits = _shift_bits("lshr")
 # Adding this to a small number rounds it and leaves it, as a biased exponent, in the lowest bits.
 _ROUNDER = 2.0**52 + 1023
 _LOG_2 = math.log(2)
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_EXP_FIT = Chebyshev.interpolate(np.exp, 9, (-_LOG_2 / 2, _LOG_2 / 2)).convert(kind=Polynomial)
+_EXP_SERIES = tuple(_EXP_FIT.coef[::-1].tolist())
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 
@@ -231,9 +256,18 @@ def squared_distances(tiles: Any, tile: int, root: Any, center: Any) -> Lanes:
     """
     columns, width = root.shape
     length = broadcast(0.0)
-    for j in range(columns):
+    start, paired = tile * columns, columns - columns % 2 if width > 1 else 0
+    # Two rows of a full root at a time share their loads, and hide each other's latency.
+    for j in range(0, paired, 2):
+        upper = broadcast(-center[j])
+        lower = root[j + 1, 0] * load(tiles, start + j + 1) - center[j + 1]
+        for offset in range(j + 1):
+            values = load(tiles, start + j - offset)
+            upper, lower = upper + root[j, offset] * values, lower + root[j + 1, offset + 1] * values
+        length = length + upper * upper + lower * lower
+    for j in range(paired, columns):
         white = broadcast(-center[j])
         for offset in range(min(j + 1, width)):
-            white = white + root[j, offset] * load(tiles, tile * columns + j - offset)
+            white = white + root[j, offset] * load(tiles, start + j - offset)
         length = length + white * white
     return length

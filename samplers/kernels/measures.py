@@ -6,14 +6,14 @@ from numpy.random import Generator
 
 from parsimix.samplers.kernels import band, forms
 from parsimix.samplers.kernels.clusters import copy_slot, log_cohesion
-from parsimix.samplers.kernels.compiler import kernel, pasted
+from parsimix.samplers.kernels.compiler import kernel
 from parsimix.samplers.kernels.evidence import log_evidence, log_weight
 from parsimix.samplers.kernels.lanes import TILE
 from parsimix.samplers.kernels.state import SPHERE, State
 from parsimix.samplers.kernels.variates import accumulate, log_gamma_density
 
 
-@pasted
+@kernel
 def measure(s: State, rng: Generator) -> None:
     """Total what the last blocked sweep saw, and score the partition."""
     now, sums = s.now, s.tile_sums

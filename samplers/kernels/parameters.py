@@ -1,4 +1,9 @@
-"""Draws of each cluster's own parameters given its rows and what all clusters share."""
+"""Draws of each cluster's own parameters given its rows and what all clusters share.
+
+Where clusters overlap, labels and parameters hold each other in place, and fresh draws move the
+boundary by a slow random walk. So parameters that are still `drawn` are mirrored about the centre
+of their conditional instead (overrelaxation), which keeps a boundary moving the way it was going.
+"""
 
 import math
 
@@ -7,11 +12,26 @@ from numpy.random import Generator
 
 from parsimix.samplers.kernels import band, forms
 from parsimix.samplers.kernels.clusters import copy_slot, posterior_mean
-from parsimix.samplers.kernels.compiler import kernel, pasted
+from parsimix.samplers.kernels.compiler import kernel
 from parsimix.samplers.kernels.evidence import LOG_2PI, form_squares, log_weight
 from parsimix.samplers.kernels.rotations import draw_rotation, rotation_of, turn_root
 from parsimix.samplers.kernels.state import OWN_TURN, UNTURNED, State
-from parsimix.samplers.kernels.variates import gamma, log_uniform, normal
+from parsimix.samplers.kernels.variates import gamma, log_uniform, normal, reflect_gamma
+
+
+@kernel
+def whiten_mean(s: State, k: int) -> None:
+    """Leave in `center` the normals behind cluster `k`'s mean, which nothing else depends on."""
+    center, point = s.center[k], s.vectors[2]
+    posterior_mean(s, k, point)
+    squared_distance(s, k, point)
+    for j in range(len(center)):
+        center[j] = -s.vectors[1, j] * math.sqrt(s.now.kappa + s.count[k])
+
+
+@kernel
+def _next_gamma(s: State, rng: Generator, k: int, shape: float, value: float) -> float:
+    return reflect_gamma(rng, shape, value) if s.drawn[k] else gamma(rng, shape)
 
 
 @kernel
@@ -21,18 +41,22 @@ def draw_integrated(s: State, rng: Generator, k: int) -> None:
     if now.own_volume:
         trace = band.trace_product(form_squares(s, k), s.shared_precision)
         shape = 0.5 * (now.dof + s.count[k] * len(s.scale))
-        s.volume[k] = 0.5 * (now.dof + trace) / gamma(rng, shape)
+        rate = 0.5 * (now.dof + trace)
+        s.volume[k] = rate / _next_gamma(s, rng, k, shape, rate / s.volume[k])
     elif now.shared_volume:
         # The size of the form that the shape was rescaled from: no row sees it, the scale does.
         band.to_precision(s.own_root[k], s.forms[0])
         trace = band.trace_product(s.scale, s.forms[0])
         s.volume[k] = 0.5 * trace / gamma(rng, 0.5 * now.dof * len(s.scale))
     elif now.own_form:
-        root = s.own_root[k]
-        band.copy(form_squares(s, k), root)
+        root = form_squares(s, k)
         dof = forms.add_prior(s, root, s.count[k])
         band.to_root(root)
-        forms.draw_root(s, rng, dof, root)
+        if s.drawn[k]:
+            forms.reflect_root(s, rng, dof, root, s.own_root[k])
+        else:
+            forms.draw_root(s, rng, dof, root)
+            band.copy(root, s.own_root[k])
 
 
 @kernel
@@ -43,7 +67,7 @@ def set_form_root(s: State, k: int, out: ndarray) -> None:
     band.combine(1.0 / math.sqrt(volume), form, 0.0, form, out)
 
 
-@pasted
+@kernel
 def draw_covariance(s: State, rng: Generator, k: int) -> None:
     """Update all of cluster `k`'s own part of its covariance."""
     if s.now.shared_volume:
@@ -72,14 +96,16 @@ def draw_gaussian(s: State, rng: Generator, k: int) -> None:
         turn_root(s.axes[k], rotation_of(s, k), root)
     width = 1.0 / math.sqrt(s.now.kappa + s.count[k])
     for j in range(len(mean)):
-        noise[j] = width * normal(rng)
+        noise[j] = width * (-s.center[k, j] if s.drawn[k] else normal(rng))
     band.solve(root, noise)
     posterior_mean(s, k, mean)
     for j in range(len(mean)):
         mean[j] += noise[j]
     band.multiply(root, mean, s.center[k])
-    s.log_mass[k] = math.log(gamma(rng, s.count[k] - s.now.discount))
+    shape = s.count[k] - s.now.discount
+    s.log_mass[k] = math.log(_next_gamma(s, rng, k, shape, math.exp(s.log_mass[k])))
     s.log_peak[k] = s.log_mass[k] + band.log_determinant(root) - 0.5 * len(mean) * LOG_2PI
+    s.drawn[k] = True
 
 
 @kernel

@@ -79,8 +79,7 @@ def along_axes(squares: ndarray, rotation: ndarray, out: ndarray) -> None:
 def turn_root(axes: ndarray, rotation: ndarray, out: ndarray) -> None:
     """Set `out` to the triangular root of the covariance whose root on the axes is `axes`."""
     d = len(rotation)
-    for position in range(out.size):
-        out.flat[position] = 0.0
+    band.fill(out, 0.0)
     for axis in range(d):
         band.add_outer(out, 1.0 / (axes[axis, 0] * axes[axis, 0]), rotation[:, axis])
     band.to_root(out)

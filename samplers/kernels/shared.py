@@ -9,7 +9,7 @@ import math
 from numpy.random import Generator
 
 from parsimix.samplers.kernels import band, forms
-from parsimix.samplers.kernels.compiler import kernel, pasted
+from parsimix.samplers.kernels.compiler import kernel
 from parsimix.samplers.kernels.evidence import form_squares
 from parsimix.samplers.kernels.measures import log_density_given_prior
 from parsimix.samplers.kernels.parameters import (
@@ -17,6 +17,7 @@ from parsimix.samplers.kernels.parameters import (
     draw_gaussian,
     set_form_root,
     squared_distance,
+    whiten_mean,
 )
 from parsimix.samplers.kernels.rotations import draw_rotation
 from parsimix.samplers.kernels.state import SHARED_TURN, SPHERE, State
@@ -51,7 +52,7 @@ def _draw_gamma(
 @kernel
 def _draw_form(s: State, rng: Generator) -> None:
     now, root, pooled = s.now, s.shared_root, s.forms[1]
-    band.combine(0.0, s.scale, 0.0, s.scale, pooled)
+    band.fill(pooled, 0.0)
     for k in range(now.K):
         band.combine(1.0, pooled, 1.0 / s.volume[k], form_squares(s, k), pooled)
     band.copy(pooled, root)
@@ -129,7 +130,7 @@ def _set_dof(s: State, dof: float) -> None:
     refresh(s)
 
 
-@pasted
+@kernel
 def _draw_dof(s: State, rng: Generator) -> None:
     """Random walk on the log of ``dof - d - 1``, with the clusters' forms integrated out."""
     now, least = s.now, len(s.scale) + 1.0
@@ -137,7 +138,9 @@ def _draw_dof(s: State, rng: Generator) -> None:
     new = old * math.exp(step)
     log_ratio = now.dof_shape * step - now.dof_rate * (new - old) - log_density_given_prior(s)
     _set_dof(s, least + new)
-    if not log_uniform(rng) < log_ratio + log_density_given_prior(s):
+    if log_uniform(rng) < log_ratio + log_density_given_prior(s):
+        band.fill(s.drawn, False)
+    else:
         _set_dof(s, least + old)
 
 
@@ -158,7 +161,7 @@ def _draw_kappa(s: State, rng: Generator) -> None:
     )
 
 
-@pasted
+@kernel
 def draw_parameters(s: State, rng: Generator) -> None:
     """Update every parameter given the partition. Means are integrated out until the end."""
     now = s.now
@@ -170,6 +173,8 @@ def draw_parameters(s: State, rng: Generator) -> None:
         excess = now.dof - len(s.scale) - 1.0
         now.occam += log_gamma_density(excess, now.dof_shape, now.dof_rate) + math.log(excess)
     for k in range(now.K):
+        if s.drawn[k]:
+            whiten_mean(s, k)
         draw_covariance(s, rng, k)
     if now.turn == SHARED_TURN:
         for k in range(now.K):

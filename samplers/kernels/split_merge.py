@@ -10,9 +10,9 @@ import math
 
 from numpy.random import Generator
 
-from parsimix.samplers.kernels import band, clusters, lanes
+from parsimix.samplers.kernels import band, clusters, lanes, tallies
 from parsimix.samplers.kernels.clusters import absorb, copy_slot, log_cohesion, read_row
-from parsimix.samplers.kernels.compiler import kernel, pasted
+from parsimix.samplers.kernels.compiler import kernel
 from parsimix.samplers.kernels.evidence import (
     log_student_peak,
     log_weight,
@@ -100,7 +100,7 @@ def _place(s: State, rng: Generator, start: int, stop: int, merging: int) -> tup
     for lane in range(stop - start):
         i = pool[start + lane]
         side = s.labels[i] != merging if merging >= 0 else uniform(rng) >= table[d + 3, lane]
-        s.proposed[i] = side
+        s.sides[i] = side
         log_chance += table[d + side, lane]
         gain += table[d + 2, lane]
     return log_chance, gain
@@ -116,7 +116,7 @@ def _allocate(s: State, rng: Generator, size: int, merging: int, needed: float) 
     for side in range(2):
         clusters.clear(s, left + side)
         absorb(s, left + side, pool[side] + 0, 1.0)
-        s.proposed[pool[side]] = side
+        s.sides[pool[side]] = side
     _prepare(s, left + 2, 1.0)
     placed, checkpoint = 2, _FIRST_CHECKPOINT
     log_chance = gain = 0.0
@@ -143,9 +143,9 @@ def _allocate(s: State, rng: Generator, size: int, merging: int, needed: float) 
         if merging < 0 or end < size:
             for position in range(placed, end):
                 i = pool[position] + 0
-                clusters.stage(s, left + s.proposed[i], i)
-            clusters.flush(s, left)
-            clusters.flush(s, left + 1)
+                tallies.stage(s, 0, left + s.sides[i], i)
+            tallies.commit(s, 1, left)
+            tallies.commit(s, 1, left + 1)
         placed = end
     return log_chance
 
@@ -182,7 +182,7 @@ def _log_split_ratio(s: State, rng: Generator, left: int, right: int, splitting:
     return total + math.log(anchors * merged_k * merged_k / ((merged_k + 1.0) * (merged_k + 1.0)))
 
 
-@pasted
+@kernel
 def split_or_merge(s: State, rng: Generator) -> None:
     """Pick two clusters; split if they are the same one, else merge. `members` must be current."""
     now = s.now
@@ -203,8 +203,9 @@ def split_or_merge(s: State, rng: Generator) -> None:
         copy_slot(s, left, a)
         copy_slot(s, right, now.K)
         for position in range(size):
-            if s.proposed[s.pool[position]]:
+            if s.sides[s.pool[position]]:
                 s.labels[s.pool[position]] = now.K
+        s.drawn[a] = s.drawn[now.K] = False
         now.K += 1
     else:
         clusters.join(s, a, b, whole)
@@ -212,6 +213,7 @@ def split_or_merge(s: State, rng: Generator) -> None:
         if not (needed < 0.0 and needed < _allocate(s, rng, _gather(s, rng, a, b), a, needed)):
             return
         copy_slot(s, whole, a)
+        s.drawn[a] = False
         clusters.relabel(s, b, a)
         clusters.drop(s, b)
     clusters.group_members(s)

@@ -13,6 +13,8 @@ UNTURNED, SHARED_TURN, OWN_TURN = (int(turn) for turn in Turn)
 
 # Slots past the capacity, where moves build the clusters that they propose.
 SPARE_SLOTS = 3
+# Threads share a sweep by blocks of rows, whose number depends on the rows alone.
+_BLOCK_TILES, _MOST_BLOCKS = 128, 32
 
 _INTEGERS = (
     # the family
@@ -37,6 +39,7 @@ _FLOATS = (
 SCALARS = np.dtype(
     (np.record, [(name, "i8") for name in _INTEGERS] + [(name, "f8") for name in _FLOATS])
 )
+_TALLY = np.dtype([("staged", "i8"), ("rows", "i8"), ("row_sum", "i8")])
 
 
 class State(NamedTuple):
@@ -49,8 +52,7 @@ class State(NamedTuple):
     lower: ndarray  # (n, d) bounds of the cells; no rows if all are exact
     upper: ndarray
     labels: ndarray
-    proposed: ndarray  # labels that the blocked sweep drew
-    changed: ndarray  # for each tile, a bit for each row where those differ
+    sides: ndarray  # the half that a split gives each row
     members: ndarray  # rows grouped by cluster
     pool: ndarray  # rows of the clusters being split or merged
     interest: ndarray  # cumulative chance of proposing each row as a new cluster
@@ -70,11 +72,17 @@ class State(NamedTuple):
     row_sum: ndarray  # sum of its row numbers, which names the row of a singleton
     average: ndarray
     scatter: ndarray
-    staged: ndarray  # (slots, TILE) rows not yet counted
-    n_staged: ndarray
     first: ndarray  # where it starts in `members`, or its first row in a blocked sweep
 
+    # changes to those statistics, by block and cluster
+    progress: ndarray  # how many blocks of a sweep are taken, and how many done
+    tallies: ndarray
+    staged: ndarray  # (blocks, slots, TILE) rows not yet in the tally
+    gap_sums: ndarray
+    gap_products: ndarray
+
     # each cluster's parameters
+    drawn: ndarray  # False once a move has integrated them out
     own_root: ndarray
     volume: ndarray
     rotation: ndarray
@@ -96,7 +104,7 @@ class State(NamedTuple):
     vectors: ndarray  # a few (d,)
     positions: ndarray  # (d,) integers
     weights: ndarray  # (slots,)
-    lanes: ndarray  # (threads, rows, TILE)
+    lanes: ndarray  # (blocks, rows, TILE)
 
 
 def _aligned(*shape: int) -> ndarray:
@@ -122,7 +130,7 @@ def from_tiles(tiles: ndarray, n: int, d: int) -> ndarray:
     return tiles.reshape(-1, d, TILE)[: -(-n // TILE)].swapaxes(1, 2).reshape(-1, d)[:n]
 
 
-def _cluster_arrays(family: Family, d: int, capacity: int, threads: int) -> dict[str, ndarray]:
+def _cluster_arrays(family: Family, d: int, capacity: int) -> dict[str, ndarray]:
     slots = capacity + SPARE_SLOTS
     full = (d, 1 if family.diagonal else d)
     form = (d, d if family.form == Form.MATRIX else 1)
@@ -140,19 +148,27 @@ def _cluster_arrays(family: Family, d: int, capacity: int, threads: int) -> dict
         **{name: np.zeros((slots, *shape)) for name, shape in shapes.items()},
         "volume": np.ones(slots),
         "row_sum": np.zeros(slots, np.int64),
-        "staged": np.zeros((slots, TILE), np.int32),
-        "n_staged": np.zeros(slots, np.int64),
+        "drawn": np.zeros(slots, bool),
         "first": np.zeros(slots, np.int64),
-        "lanes": _aligned(threads, max(slots, d) + 4, TILE),
     }
 
 
-def new_state(
-    family: Family, tiles: ndarray, lower: ndarray, upper: ndarray, n: int, threads: int
-) -> State:
+def _block_arrays(family: Family, d: int, capacity: int, blocks: int) -> dict[str, ndarray]:
+    size = (blocks, capacity + SPARE_SLOTS)
+    return {
+        "tallies": np.zeros(size, _TALLY),
+        "staged": np.zeros((*size, TILE), np.int32),
+        "gap_sums": np.zeros((*size, d)),
+        "gap_products": np.zeros((*size, d, 1 if family.diagonal else d)),
+        "lanes": _aligned(blocks, max(size[1], d) + 4, TILE),
+    }
+
+
+def new_state(family: Family, tiles: ndarray, lower: ndarray, upper: ndarray, n: int) -> State:
     """Allocate a state over the given data, with no clusters and its priors unset."""
     d = lower.shape[1]
     padded = len(tiles) // d * TILE
+    blocks = int(np.clip(padded // TILE // _BLOCK_TILES, 1, _MOST_BLOCKS))
     now = np.zeros(1, SCALARS)[0]
     for trait in _INTEGERS[:5]:
         now[trait] = getattr(family, trait)
@@ -165,8 +181,7 @@ def new_state(
         lower=lower,
         upper=upper,
         labels=np.zeros(padded, np.int32),
-        proposed=np.zeros(padded, np.int32),
-        changed=np.zeros(padded // TILE, np.int64),
+        sides=np.zeros(n, np.int8),
         members=np.zeros(n, np.int32),
         pool=np.zeros(n, np.int32),
         interest=np.arange(1.0, n + 1),
@@ -183,16 +198,19 @@ def new_state(
         frames=np.zeros((2, *square)),
         vectors=np.zeros((4, d)),
         positions=np.zeros(d, np.int64),
-        **_cluster_arrays(family, d, 1, threads),
+        progress=np.zeros(2, np.int64),
+        **_cluster_arrays(family, d, 1),
+        **_block_arrays(family, d, 1, blocks),
     )
 
 
 def with_capacity(state: State, family: Family, capacity: int) -> State:
     """The same state with room for `capacity` clusters. Its `log_v` must be filled again."""
-    arrays = _cluster_arrays(family, len(state.prior_mean), capacity, len(state.lanes))
+    d = len(state.prior_mean)
+    arrays = _cluster_arrays(family, d, capacity)
     for name, array in arrays.items():
-        if name != "lanes":
-            array[: state.now.K] = getattr(state, name)[: state.now.K]
+        array[: state.now.K] = getattr(state, name)[: state.now.K]
+    arrays |= _block_arrays(family, d, capacity, len(state.lanes))
     state.now.capacity = capacity
     return state._replace(log_v=np.zeros(capacity + 2), **arrays)
 

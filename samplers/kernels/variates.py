@@ -51,6 +51,18 @@ def below(rng: Generator, bound: int) -> int:
 
 
 @kernel
+def reflect_gamma(rng: Generator, shape: float, value: float) -> float:
+    """Mirror a unit-rate gamma about its mode, on the cube root, where it is nearly symmetric."""
+    if shape < 2.0:
+        return gamma(rng, shape)
+    old = value ** (1.0 / 3.0)
+    new = 2.0 * (shape - 1.0 / 3.0) ** (1.0 / 3.0) - old
+    if new > 0.0 and log_uniform(rng) < (3.0 * shape - 1.0) * math.log(new / old) - new**3 + value:
+        return new**3
+    return value
+
+
+@kernel
 def accumulate(log_weights: ndarray, count: int) -> float:
     """Turn log weights into cumulative ones, in place, for `pick`; return the log of their sum."""
     largest = -math.inf
