@@ -31,7 +31,7 @@ def eligible_families(mixture: Mixture) -> list[Family]:
     families = list(FAMILIES.values()) if d > 1 else [FAMILIES["EII"], FAMILIES["VII"]]
     if n < 2 * d:  # too few rows to see correlations within clusters
         families = [family for family in families if family.diagonal]
-    if d > _MOST_TURNED_COLUMNS:  # proposing a rotation costs d^4
+    if d > _MOST_TURNED_COLUMNS:  # rotations of so many axes mix too slowly to rank
         families = [family for family in families if family.turn == Turn.NONE]
     return [family for family in families if _is_possible(replace(mixture, family=family))]
 

@@ -24,6 +24,7 @@ from parsimix.samplers.run import Run
 FORMAT = 1
 
 _OWN_GROUP = "parsimix"
+_SMALL_DRAW = 10_000  # bytes
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
@@ -110,9 +111,16 @@ def _encoding(group: xr.Dataset) -> dict[Any, dict[str, Any]]:
     return {
         name: {"fletcher32": True}
         | ({"zlib": True, "complevel": 1} if variable.dtype.kind != "f" else {})
+        | ({"chunksizes": _chunk(variable)} if variable.dims[:2] == ("chain", "draw") else {})
         for name, variable in group.variables.items()
         if variable.dtype.kind in "biuf" and variable.ndim and variable.size
     }
+
+
+def _chunk(variable: xr.Variable) -> tuple[int, ...]:
+    """One draw, or a chain of small ones. HDF5's own choice pads arrays by up to a half."""
+    _, draws, *rest = variable.shape
+    return (1, 1 if variable[0, 0].nbytes > _SMALL_DRAW else draws, *rest)
 
 
 def _own_group(fit: Fit) -> xr.Dataset:

@@ -160,13 +160,15 @@ class Chain:
             self.latent = self.mixture.partition.draw_latent({}, n, self.n_clusters, self.rng)
 
     def _iterate_in_threads(self, iterations: int, pool: Executor, threads: int) -> None:
-        start, helpers = -2 * iterations, list[Future[float]]()
+        helpers: list[Future[float]] = []
+        self.run(engine.ITERATE, -2 * iterations, 1 - 2 * iterations)
         try:
-            for sweep in range(start + 1, 0, 2):
-                self.run(engine.ITERATE, max(sweep - 2, start), sweep)
+            for sweep in range(1 - 2 * iterations, 0, 2):
                 helpers = [helper for helper in helpers if not helper.done()]
                 while len(helpers) < threads - 1:
                     helpers.append(pool.submit(self.run, engine.HELP))
+                if sweep < -1:
+                    self.run(engine.ITERATE, sweep, sweep + 2)
         finally:
             # An interrupt must not leave a sweep half done.
             self.run(engine.ITERATE, -1, 0)

@@ -16,7 +16,7 @@ from parsimix.samplers.hyperpriors import StandaloneHyperpriors
 from parsimix.samplers.kernels import engine
 from parsimix.samplers.kernels.state import from_band, from_tiles, to_tiles
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.schedule import Moves
+from parsimix.samplers.schedule import Moves, sweeps_guests
 from parsimix.samplers.warmup import warm_up
 
 # Gives the lower and upper bounds that would be recorded for (n, d) standardised values.
@@ -38,6 +38,8 @@ def simulate_jointly(
     chain = Chain(priors.start(point)[0] if priors else mixture, rows, rng, n_slots)
     warm_up(chain, 0)
     everything = Moves(rows.n * mixture.family.conjugate, 2, 1, 4, 1, int(recorder is not None))
+    if sweeps_guests(mixture.family):
+        everything = everything._replace(guest_sweeps=1, log_guest_mass=0.5)
     chain.follow(moves or everything)
     draws, data = [], []
     for _ in range(n_draws + n_draws // 20):

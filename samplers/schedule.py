@@ -3,6 +3,7 @@
 Work is in nominal nanoseconds. It is counted and never timed, so a seed fixes the result.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ class Moves(NamedTuple):
     births: int = 0
     blocked_sweeps: int = 0  # 0 or 1
     cell_period: int = 0  # iterations between updates of the latent cells
+    guest_sweeps: int = 0  # after each blocked sweep
+    log_guest_mass: float = -math.inf
 
 
 class Schedule(NamedTuple):
@@ -34,15 +37,43 @@ class Schedule(NamedTuple):
         return self.iterations * self.work
 
 
-def plan(family: Family, n: int, d: int, k: int, cell_period: int, searching: bool) -> Schedule:
-    """Balance the moves for about `k` clusters in `n` rows; `searching` favours large changes."""
+class _Costs(NamedTuple):
+    """The work of one of each."""
+
+    sweep: float
+    parameters: float
+    collapsed_row: float
+    split_merge: float
+    birth: float
+    cells: float
+
+
+def _costs(family: Family, n: int, d: int, k: int) -> _Costs:
     entries = d if family.diagonal else d * (d + 1) / 2
     cubic = family.form == Form.MATRIX or family.turn != Turn.NONE
     factorisation = entries * (2 + d / 2 if cubic else 10)
-    proposal = 12 + d * d / 20 if family.turn == Turn.OWN else 12
-    evidence = 100 + factorisation * (1 if family.conjugate else proposal)
-    sweep = n * (2 + (k + 1) * (0.4 + 0.035 * entries))
-    parameters = k * (150 + 3 * evidence)
+    angles = entries * (family.turn != Turn.NONE)
+    update = 100 + factorisation * (12 if family.shared_volume else 1)
+    evidence = update + (family.turn == Turn.OWN) * (12 * factorisation + 300 * angles)
+    split = 20 * (200 + 2 * factorisation) + min(n / k, 600) * (15 + entries)
+    return _Costs(
+        sweep=n * (2 + (k + 1) * (0.4 + 0.035 * entries)),
+        parameters=k * (150 + 3 * update + angles * (100 + 4 * d)),
+        collapsed_row=(k + 1) * (50 + 1.5 * entries + 3 * d),
+        split_merge=split * (1 / k + 0.1) + 3 * evidence,
+        birth=200 + evidence + k * (20 + entries),
+        cells=n * (45 * d + 2 * entries),
+    )
+
+
+def sweeps_guests(family: Family) -> bool:
+    """Whether a cluster's predictive density is a multivariate Student or a Gaussian."""
+    return family.conjugate and not (family.own_form and family.form == Form.AXES)
+
+
+def plan(family: Family, n: int, d: int, k: int, cell_period: int, searching: bool) -> Schedule:
+    """Balance the moves for about `k` clusters in `n` rows; `searching` favours large changes."""
+    cost = _costs(family, n, d, k)
 
     # Drawn parameters cling to a cluster's own rows when those are few for their number.
     own_parameters = d + family.n_parameters(2, d) - family.n_parameters(1, d)
@@ -50,19 +81,24 @@ def plan(family: Family, n: int, d: int, k: int, cell_period: int, searching: bo
     collapsed_rows = (
         int(n * min(1.0, clinging / 8)) + 1 if family.conjugate and clinging > 0.5 else 0
     )
-    base = sweep + parameters + collapsed_rows * (k + 1) * (50 + 1.5 * entries + 3 * d)
+    base = cost.sweep + cost.parameters + collapsed_rows * cost.collapsed_row
+    # Among many rows only the small clusters cling, and only if they have many parameters.
+    guest_mass = 10 + 1.5 * own_parameters
+    worthwhile = sweeps_guests(family) and 40 <= guest_mass < n / 50
+    guest_sweeps = min(k // 3 + 1, 4) if worthwhile else 0
 
     # Splits and merges matter most where one costs about as much as a sweep: on small data.
-    split = 20 * (200 + 2 * factorisation) + min(n / k, 600) * (15 + entries)
-    attempt = split * (1 / k + 0.1) + 3 * evidence
-    share = 2.0 if searching else np.clip(2 * attempt / base, 0.1, 1.0)
+    share = 2.0 if searching else np.clip(2 * cost.split_merge / base, 0.1, 1.0)
     period = 1 if searching else 4
-    attempts = int(np.clip(round(period * share * base / attempt), period, 4 * k * k))
-    birth = 200 + evidence + k * (20 + entries)
-    births = int(np.clip(0.1 * base / birth, 3, max(3, n)))
-    cells = n * (45 * d + 2 * entries) / cell_period if cell_period else 0
-    work = base + attempts * attempt / period + births * birth + cells
+    attempts = int(np.clip(round(period * share * base / cost.split_merge), period, 4 * k * k))
+    births = int(np.clip(0.1 * base / cost.birth, 3, max(3, n)))
+    work = base + attempts * cost.split_merge / period + births * cost.birth
+    work += guest_sweeps * cost.sweep / (k + 1) + (cost.cells / cell_period if cell_period else 0)
 
-    iterations = max(round(_SHORTEST_DRAW / work), min(8, int(_LONGEST_DRAW / work)), 1)
-    moves = Moves(collapsed_rows, attempts, period, births, 1, cell_period)
+    # Overrelaxation starts afresh in each draw, so it needs a few iterations to tell.
+    fewest = 1 if collapsed_rows else int(np.clip(10 * _LONGEST_DRAW / work, 1, 3))
+    iterations = max(round(_SHORTEST_DRAW / work), min(8, int(_LONGEST_DRAW / work)), fewest)
+    moves = Moves(
+        collapsed_rows, attempts, period, births, 1, cell_period, guest_sweeps, math.log(guest_mass)
+    )
     return Schedule(moves, iterations, float(work))

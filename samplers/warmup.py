@@ -34,7 +34,9 @@ def warm_up(chain: Chain, index: int) -> None:
     rivals: list[tuple[int, float | np.ndarray]] = [(many, 1.0)] if k < many else []
     if units.min() < 0.2:
         rivals.append((many, units))
-    if k == many and chain.n_clusters > max(many / 2, 8):  # merges do stall in many columns
+    if k > 1 and chain.family.turn == Turn.OWN:  # merges do stall in many columns
+        rivals.append((1, 1.0))
+    elif k == many and chain.n_clusters > max(many / 2, 8):
         rivals.append((4, 1.0))
     for rival_k, metric in rivals:
         own = chain.state.labels[:n].copy()
@@ -108,5 +110,5 @@ def _aim_births(chain: Chain) -> None:
     """Make half of all births try the rows of lowest density, which most often stand alone."""
     n = chain.rows.n
     interest = np.empty(n)
-    interest[np.argsort(chain.state.row_density.ravel()[:n])] = 1 / (np.arange(n) + 20)
+    interest[np.argsort(chain.state.host_density.ravel()[:n])] = 1 / (np.arange(n) + 20)
     chain.state.interest[:] = (interest + interest.mean()).cumsum()

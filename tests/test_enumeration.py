@@ -10,7 +10,7 @@ from parsimix.models.mixture import specify
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.integration import integrated_likelihood
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.schedule import Moves
+from parsimix.samplers.schedule import Moves, sweeps_guests
 from parsimix.samplers.warmup import warm_up
 
 LARGEST_Z = 4.5
@@ -28,6 +28,7 @@ MOVES = {
     "births": Moves(births=8),
     # The blocked sweep keeps K, so it needs one birth or death to reach every partition.
     "blocked": Moves(births=1, blocked_sweeps=1),
+    "guests": Moves(births=1, blocked_sweeps=1, guest_sweeps=4, log_guest_mass=0.5),
 }
 
 
@@ -91,8 +92,9 @@ def test_fit_follows_the_posterior_under_every_partition_prior(family, d, log_pr
 def test_each_move_alone_follows_the_posterior(family, log_priors):
     case = Case(family, 3)
     mixture = specify(case.x, family, PRIORS["py"][0], **case.options, resolution=0)
+    applies = {"collapsed": mixture.family.conjugate, "guests": sweeps_guests(mixture.family)}
     for name, moves in MOVES.items():
-        if name != "collapsed" or mixture.family.conjugate:
+        if applies.get(name, True):
             case.assert_matches(sample_with(mixture, moves, 3000), log_priors["py"])
 
 

@@ -11,12 +11,13 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.samplers.kernels import lanes
+from parsimix.samplers.kernels import band, lanes
+from parsimix.samplers.kernels.clusters import is_guest
 from parsimix.samplers.kernels.compiler import atomic_add, atomic_set, inlined, kernel
 from parsimix.samplers.kernels.lanes import TILE, broadcast, if_less, load, store
 from parsimix.samplers.kernels.state import State
 from parsimix.samplers.kernels.tallies import commit, flush, stage
-from parsimix.samplers.kernels.variates import below
+from parsimix.samplers.kernels.variates import accumulate, below
 
 _UNDERFLOW = 1e-280
 _TAKEN, _DONE = 0, 1
@@ -42,6 +43,9 @@ def begin_sweep(s: State, rng: Generator) -> None:
             first[labels[i]] = rank
             unseen -= 1
         i, rank = (i + 1 if i + 1 < n else 0), rank + 1
+    if now.measuring:
+        band.copy(s.log_mass, s.weights)
+        now.log_total_mass = accumulate(s.weights, now.K)
     s.progress[_DONE] = 0
     atomic_set(s.progress, _TAKEN, 0)  # from here on, other threads may help
 
@@ -68,11 +72,12 @@ def _draw_tile(s: State, tile: int, table: ndarray) -> int:
     row = lanes.counting() + tile * TILE
     rank = if_less(row, now.first_row, row + now.n, row) - now.first_row
     old, share = lanes.load_whole(s.labels, tile), lanes.uniforms(now.key, tile * TILE)
-    total = allowed = surprise = point = broadcast(0.0)
+    total = hosts = allowed = surprise = point = broadcast(0.0)
     for k in range(n_clusters):
         score = load(table, k) - largest
         odds = lanes.exp(score)
         total, surprise = total + odds, surprise - odds * score
+        hosts = hosts + odds * (0.0 if is_guest(s, k) else 1.0)
         point = if_less(k - 1, old, allowed + share * odds, point)
         allowed = if_less(first[k], rank, allowed + odds, allowed)
         store(table, k, allowed)
@@ -81,10 +86,11 @@ def _draw_tile(s: State, tile: int, table: ndarray) -> int:
     new = broadcast(0.0)
     for k in range(n_clusters - 1):
         new = if_less(target, load(table, k), new, new + 1.0)
+    if now.measuring or now.guest_sweeps:
+        store(s.host_density, tile, largest + lanes.log(hosts + 1e-300))
     if now.measuring:
         log_total = lanes.log(total)
         density, entropy = largest + log_total, log_total + surprise / total
-        store(s.row_density, tile, density)
         s.tile_sums[tile, 0] = lanes.total(if_less(row, now.n, density, 0.0))
         s.tile_sums[tile, 1] = lanes.total(if_less(row, now.n, entropy, 0.0))
     # A row stays put when every cluster open to it has underflowed, whichever it is in.

@@ -115,6 +115,12 @@ def group_members(s: State) -> None:
 
 
 @inlined
+def is_guest(s: State, k: int) -> bool:
+    """Whether cluster `k` is light enough for the sweeps in `guests`."""
+    return s.log_mass[k] < s.now.log_guest_mass
+
+
+@inlined
 def log_cohesion(s: State, k: int) -> float:
     """The partition prior's factor for a cluster of this size."""
     return math.lgamma(s.count[k] - s.now.discount) - math.lgamma(1.0 - s.now.discount)

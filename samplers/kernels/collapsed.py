@@ -31,7 +31,8 @@ def _log_peak(s: State, others: float) -> float:
 
 
 @kernel
-def _prepare(s: State, k: int) -> None:
+def prepare(s: State, k: int) -> None:
+    """Integrate out cluster `k`'s parameters, and set what `log_odds` reads."""
     log_root = set_predictive(s, k)
     s.drawn[k] = False
     s.log_peak[k] = log_root + _log_peak(s, s.count[k])
@@ -39,7 +40,7 @@ def _prepare(s: State, k: int) -> None:
 
 
 @kernel
-def _log_odds(s: State, k: int, row: ndarray, own: bool) -> float:
+def log_odds(s: State, k: int, row: ndarray, own: bool) -> float:
     """Log odds that `row` joins cluster `k`, given the cluster's other rows.
 
     The row's `own` cluster is not refactorised without it: the determinant lemma removes it.
@@ -79,9 +80,9 @@ def collapsed_sweep(s: State, rng: Generator) -> None:
     now, odds, row = s.now, s.weights, s.vectors[2]
     empty = now.capacity
     clear(s, empty)
-    _prepare(s, empty)
+    prepare(s, empty)
     for k in range(now.K):
-        _prepare(s, k)
+        prepare(s, k)
     start = below(rng, now.n)
     for step in range(now.collapsed_rows):
         i = (start + step) % now.n
@@ -89,9 +90,9 @@ def collapsed_sweep(s: State, rng: Generator) -> None:
         old = s.labels[i] + 0
         alone = s.count[old] == 1.0
         for k in range(now.K):
-            odds[k] = -math.inf if alone and k == old else _log_odds(s, k, row, k == old)
+            odds[k] = -math.inf if alone and k == old else log_odds(s, k, row, k == old)
         others = now.K - alone
-        odds[now.K] = _log_odds(s, empty, row, False) + s.log_v[others + 1] - s.log_v[others]
+        odds[now.K] = log_odds(s, empty, row, False) + s.log_v[others + 1] - s.log_v[others]
         if s.log_v[others] == -math.inf:
             continue
         accumulate(odds, now.K + 1)
@@ -102,8 +103,8 @@ def collapsed_sweep(s: State, rng: Generator) -> None:
             copy_slot(s, empty, new)
             now.K += 1
         move_row(s, i, new)
-        _prepare(s, new)
+        prepare(s, new)
         if alone:
             drop(s, old)
         else:
-            _prepare(s, old)
+            prepare(s, old)

@@ -22,6 +22,7 @@ from parsimix.samplers.kernels.clusters import group_members
 from parsimix.samplers.kernels.collapsed import collapsed_sweep
 from parsimix.samplers.kernels.compiler import OPTIONS, by_reference, kernel
 from parsimix.samplers.kernels.evidence import log_weight
+from parsimix.samplers.kernels.guests import sweep_guests
 from parsimix.samplers.kernels.measures import log_density_given_prior, measure
 from parsimix.samplers.kernels.shared import draw_parameters, refresh
 from parsimix.samplers.kernels.split_merge import split_or_merge
@@ -87,6 +88,7 @@ def _door(sources_digest: int) -> Any:
             elif s.now.blocked_sweeps:
                 blocked.draw_labels(s)
                 blocked.end_sweep(s)
+                sweep_guests(s, rng)
             if half == -1:
                 measure(s, rng)
         return 0.0

@@ -10,7 +10,7 @@ import math
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.samplers.kernels import band, forms
+from parsimix.samplers.kernels import band, forms, lanes
 from parsimix.samplers.kernels.clusters import posterior_mean, set_squares
 from parsimix.samplers.kernels.compiler import inlined, kernel, pasted
 from parsimix.samplers.kernels.rotations import (
@@ -112,6 +112,15 @@ def log_student_peak(s: State, count: float, dof: float, joint_columns: int) -> 
         return total - 0.5 * d * LOG_2PI
     group = math.lgamma(0.5 * (dof + joint_columns)) - math.lgamma(0.5 * dof)
     return total + d / joint_columns * group - 0.5 * d * LOG_PI
+
+
+@inlined
+def log_student_odds(s: State, k: int, tiles: ndarray, tile: int, dof: float) -> lanes.Lanes:
+    """`log_peak` less the fall of cluster `k`'s multivariate Student density, for a tile of rows."""
+    energy = lanes.squared_distances(tiles, tile, s.root[k], s.center[k]) * shrinkage(s, s.count[k])
+    if dof < math.inf:
+        energy = lanes.log(1.0 + energy) * (dof + len(s.scale))
+    return s.log_peak[k] - 0.5 * energy
 
 
 @kernel

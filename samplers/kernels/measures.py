@@ -10,7 +10,7 @@ from parsimix.samplers.kernels.compiler import kernel
 from parsimix.samplers.kernels.evidence import log_evidence, log_weight
 from parsimix.samplers.kernels.lanes import TILE
 from parsimix.samplers.kernels.state import SPHERE, State
-from parsimix.samplers.kernels.variates import accumulate, log_gamma_density
+from parsimix.samplers.kernels.variates import log_gamma_density
 
 
 @kernel
@@ -27,8 +27,7 @@ def measure(s: State, rng: Generator) -> None:
         # Fresh importance weights are low on average, so a poor proposal never flatters a family.
         copy_slot(s, k, now.capacity)
         now.log_evidence += log_weight(s, rng, now.capacity, True)
-        s.weights[k] = s.log_mass[k]
-    now.log_likelihood = log_likelihood - now.n * accumulate(s.weights, now.K)
+    now.log_likelihood = log_likelihood - now.n * now.log_total_mass
     now.label_entropy = label_entropy
 
 

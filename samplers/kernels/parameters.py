@@ -82,12 +82,19 @@ def draw_covariance(s: State, rng: Generator, k: int) -> None:
 
 
 @kernel
-def draw_gaussian(s: State, rng: Generator, k: int) -> None:
-    """Assemble cluster `k`'s covariance, then draw its mean and its unnormalised weight.
+def draw_mass(s: State, rng: Generator, k: int) -> None:
+    """Draw cluster `k`'s unnormalised weight.
 
     Given masses g ~ Gamma(count - discount), labels are independent with odds g × density, as
     long as no cluster empties. That holds for every partition prior of Gibbs type.
     """
+    shape = s.count[k] - s.now.discount
+    s.log_mass[k] = math.log(_next_gamma(s, rng, k, shape, math.exp(s.log_mass[k])))
+
+
+@kernel
+def draw_gaussian(s: State, rng: Generator, k: int) -> None:
+    """Assemble cluster `k`'s covariance and draw its mean, once its mass is drawn."""
     root, mean, noise = s.root[k], s.mean[k], s.vectors[0]
     if s.now.turn == UNTURNED:
         set_form_root(s, k, root)
@@ -102,8 +109,6 @@ def draw_gaussian(s: State, rng: Generator, k: int) -> None:
     for j in range(len(mean)):
         mean[j] += noise[j]
     band.multiply(root, mean, s.center[k])
-    shape = s.count[k] - s.now.discount
-    s.log_mass[k] = math.log(_next_gamma(s, rng, k, shape, math.exp(s.log_mass[k])))
     s.log_peak[k] = s.log_mass[k] + band.log_determinant(root) - 0.5 * len(mean) * LOG_2PI
     s.drawn[k] = True
 

@@ -10,12 +10,14 @@ from numpy.random import Generator
 
 from parsimix.samplers.kernels import band
 from parsimix.samplers.kernels.clusters import set_squares
-from parsimix.samplers.kernels.compiler import kernel, pasted
+from parsimix.samplers.kernels.compiler import inlined, kernel, pasted
 from parsimix.samplers.kernels.state import OWN_TURN, State
 from parsimix.samplers.kernels.variates import gamma, normal, von_mises
 
 # Tails of a proposed angle stay this heavy, so that its importance weight is bounded.
 _MOST_EXTRA_DOF = 12.0
+# A proposal is exact wherever it is centred; this is well within the spread of a million rows.
+_CLOSE_ANGLE = 1e-5
 
 
 @pasted
@@ -30,29 +32,35 @@ def _set_identity(matrix: ndarray) -> None:
             matrix[j, m] = 1.0 if j == m else 0.0
 
 
-@kernel
-def _turn_columns(matrix: ndarray, j: int, m: int, cos: float, sin: float) -> None:
-    for i in range(len(matrix)):
-        left, right = matrix[i, j], matrix[i, m]
-        matrix[i, j], matrix[i, m] = cos * left + sin * right, cos * right - sin * left
+@inlined
+def _turn(first: ndarray, second: ndarray, cos: float, sin: float) -> None:
+    for i in range(len(first)):
+        first[i], second[i] = cos * first[i] + sin * second[i], cos * second[i] - sin * first[i]
 
 
-@kernel
-def _turn_rows(matrix: ndarray, j: int, m: int, cos: float, sin: float) -> None:
+@inlined
+def _turn_symmetric(matrix: ndarray, j: int, m: int, cos: float, sin: float) -> None:
+    """Express a symmetric matrix in axes turned in the plane of `j` and `m`."""
+    _turn(matrix[j], matrix[m], cos, sin)
+    matrix[j, j], matrix[j, m], matrix[m, m] = (
+        cos * matrix[j, j] + sin * matrix[j, m],
+        cos * matrix[j, m] - sin * matrix[j, j],
+        cos * matrix[m, m] - sin * matrix[m, j],
+    )
+    matrix[m, j] = matrix[j, m]
     for i in range(len(matrix)):
-        upper, lower = matrix[j, i], matrix[m, i]
-        matrix[j, i], matrix[m, i] = cos * upper + sin * lower, cos * lower - sin * upper
+        matrix[i, j], matrix[i, m] = matrix[j, i], matrix[m, i]
 
 
 @kernel
 def _cross(left: ndarray, right: ndarray, out: ndarray) -> None:
     """Set `out` to ``left.T @ right``."""
+    band.fill(out, 0.0)
     for j in range(len(out)):
-        for m in range(len(out)):
-            total = 0.0
-            for i in range(len(out)):
-                total += left[i, j] * right[i, m]
-            out[j, m] = total
+        for i in range(len(out)):
+            factor, source, target = left[i, j], right[i], out[j]
+            for m in range(len(out)):
+                target[m] += factor * source[m]
 
 
 @kernel
@@ -119,34 +127,32 @@ def draw_rotation(s: State, rng: Generator, start: int, stop: int) -> float:
                 occam += _log_bessel(concentration) + concentration * (1.0 - math.cos(deviation))
             angle = 0.5 * (math.atan2(across, along) + deviation)
             cos, sin = math.cos(angle), math.sin(angle)
-            _turn_columns(rotation, j, m, cos, sin)
+            _turn(rotation[:, j], rotation[:, m], cos, sin)
             for k in range(start, stop):
-                _turn_columns(turned[k], j, m, cos, sin)
-                _turn_rows(turned[k], j, m, cos, sin)
+                _turn_symmetric(turned[k], j, m, cos, sin)
     return occam
 
 
 @kernel
 def _turn_frame(values: ndarray, vectors: ndarray, j: int, m: int, cos: float, sin: float) -> None:
-    """Turn the axes `vectors` in one plane, and with them the matrix `values` that they frame."""
-    _turn_columns(vectors, j, m, cos, sin)
-    _turn_columns(values, j, m, cos, sin)
-    _turn_rows(values, j, m, cos, sin)
+    """Turn the axes, the rows of `vectors`, in one plane, and the matrix `values` with them."""
+    _turn(vectors[j], vectors[m], cos, sin)
+    _turn_symmetric(values, j, m, cos, sin)
 
 
 @kernel
-def _diagonalize(values: ndarray, vectors: ndarray, start: int) -> None:
-    """Jacobi's method on the axes from `start` on, leaving their eigenvalues in rising order."""
+def _diagonalize(values: ndarray, vectors: ndarray, start: int, stop: int, passes: int) -> None:
+    """Jacobi's method between axes `start` to `stop` and all later ones, thinnest first."""
     d = len(values)
     noise = 0.0
     for j in range(d):
         noise += 1e-14 * values[j, j]
-    for _ in range(30):
+    for _ in range(passes):
         settled = True
-        for j in range(start, d):
+        for j in range(start, stop):
             for m in range(j + 1, d):
                 gap, cross = 0.5 * (values[m, m] - values[j, j]), -values[j, m]
-                if max(abs(cross), -gap) > noise + 1e-9 * gap:
+                if max(abs(cross), -gap) > noise + _CLOSE_ANGLE * gap:
                     settled = False
                     radius = math.sqrt(gap * gap + cross * cross)
                     cos, sin = (radius + gap, cross) if gap > 0.0 else (cross, radius - gap)
@@ -189,11 +195,12 @@ def propose_rotation(s: State, rng: Generator, k: int, fresh: bool) -> float:
     d = len(rotation)
     _unpack(s.squares, values)
     _set_identity(vectors)
+    _diagonalize(values, vectors, 0, d, 30)
+    _rank_axes(s, k, values, order, precisions)
     log_density = 0.0
     for j in range(d):
-        _diagonalize(values, vectors, j)
-        if j == 0:
-            _rank_axes(s, k, values, order, precisions)
+        # The axes that are left stay nearly diagonal. Redoing them all each time would cost d^4.
+        _diagonalize(values, vectors, j, j + 1, 2)
         for m in range(j, d):
             eigenvalues[m] = values[m, m]
         for m in range(j + 1, d):
@@ -207,8 +214,8 @@ def propose_rotation(s: State, rng: Generator, k: int, fresh: bool) -> float:
                 across = normal(rng) * math.sqrt(0.5)
             else:
                 for i in range(d):
-                    along += vectors[i, j] * rotation[i, order[j]]
-                    across += vectors[i, m] * rotation[i, order[j]]
+                    along += vectors[j, i] * rotation[i, order[j]]
+                    across += vectors[m, i] * rotation[i, order[j]]
             length = math.sqrt(along * along + across * across)
             cos, sin = along / length, across / length
             _turn_frame(values, vectors, j, m, cos, sin)
@@ -220,5 +227,5 @@ def propose_rotation(s: State, rng: Generator, k: int, fresh: bool) -> float:
             )
         if fresh:
             for i in range(d):
-                rotation[i, order[j]] = vectors[i, j]
+                rotation[i, order[j]] = vectors[j, i]
     return log_density

@@ -15,6 +15,7 @@ from parsimix.samplers.kernels.measures import log_density_given_prior
 from parsimix.samplers.kernels.parameters import (
     draw_covariance,
     draw_gaussian,
+    draw_mass,
     set_form_root,
     squared_distance,
     whiten_mean,
@@ -192,6 +193,7 @@ def draw_parameters(s: State, rng: Generator) -> None:
         _draw_scale(s, rng)
     refresh(s)
     for k in range(now.K):
+        draw_mass(s, rng, k)
         draw_gaussian(s, rng, k)
     if now.kappa_limit > 0.0:
         _draw_kappa(s, rng)

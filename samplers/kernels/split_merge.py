@@ -14,10 +14,10 @@ from parsimix.samplers.kernels import band, clusters, lanes, tallies
 from parsimix.samplers.kernels.clusters import absorb, copy_slot, log_cohesion, read_row
 from parsimix.samplers.kernels.compiler import kernel
 from parsimix.samplers.kernels.evidence import (
+    log_student_odds,
     log_student_peak,
     log_weight,
     set_predictive,
-    shrinkage,
     student_dof,
 )
 from parsimix.samplers.kernels.lanes import TILE, if_less, load, store
@@ -64,12 +64,7 @@ def _prepare(s: State, k: int, share: float) -> None:
 @kernel
 def _score(s: State, k: int, out: int) -> None:
     """Store the log predictive odds of slot `k` for the rows gathered in `lanes`."""
-    table, dof = s.lanes[0], s.weights[k]
-    distances = lanes.squared_distances(table, 0, s.root[k], s.center[k])
-    energy = distances * shrinkage(s, s.count[k])
-    if dof < math.inf:
-        energy = lanes.log(1.0 + energy) * (dof + len(s.scale))
-    store(table, out, s.log_peak[k] - 0.5 * energy)
+    store(s.lanes[0], out, log_student_odds(s, k, s.lanes[0], 0, s.weights[k]))
 
 
 @kernel

@@ -23,6 +23,7 @@ _INTEGERS = (
     "n", "K", "capacity",
     # how much of each move an iteration makes
     "collapsed_rows", "split_merges", "split_period", "births", "blocked_sweeps", "cell_period",
+    "guest_sweeps",
     # the blocked sweep in progress
     "first_row", "key",
     "stiff",  # the kind of split or merge in progress
@@ -32,9 +33,9 @@ _FLOATS = (
     "discount", "kappa", "dof", "volume",
     # priors of what is learned: uniform and gamma; zeros leave it as it is
     "kappa_limit", "spread_shape", "spread_rate", "dof_shape", "dof_rate",
-    "prior_normalizer", "shared_log_root",
+    "prior_normalizer", "shared_log_root", "log_guest_mass",
     # measurements
-    "log_likelihood", "log_evidence", "log_partition", "label_entropy", "occam", "cell_occam",
+    "log_total_mass", "log_likelihood", "log_evidence", "log_partition", "label_entropy", "occam", "cell_occam",
 )  # fmt: skip
 SCALARS = np.dtype(
     (np.record, [(name, "i8") for name in _INTEGERS] + [(name, "f8") for name in _FLOATS])
@@ -56,8 +57,8 @@ class State(NamedTuple):
     members: ndarray  # rows grouped by cluster
     pool: ndarray  # rows of the clusters being split or merged
     interest: ndarray  # cumulative chance of proposing each row as a new cluster
-    row_density: ndarray  # (tiles, TILE) log mixture density, when measuring
-    tile_sums: ndarray  # (tiles, 2) of that and of the labels' entropy
+    host_density: ndarray  # (tiles, TILE) log of mass × density, summed over all but guests
+    tile_sums: ndarray  # (tiles, 2) of the log mixture density and of the labels' entropy
 
     # what clusters share
     log_v: ndarray  # the partition prior's factor for each K
@@ -185,7 +186,7 @@ def new_state(family: Family, tiles: ndarray, lower: ndarray, upper: ndarray, n:
         members=np.zeros(n, np.int32),
         pool=np.zeros(n, np.int32),
         interest=np.arange(1.0, n + 1),
-        row_density=_aligned(padded // TILE, TILE),
+        host_density=_aligned(padded // TILE, TILE),
         tile_sums=np.zeros((padded // TILE, 2)),
         log_v=np.zeros(3),
         prior_mean=np.zeros(d),
