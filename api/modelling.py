@@ -108,7 +108,8 @@ def _warn_of_large_trace(mixture: Mixture, truncation: int) -> None:
     cells = 0 if bounds is None else 8 * np.count_nonzero(bounds[0] < bounds[1])
     size = _USUAL_DRAWS * (parameters + 2 * labels + cells)
     if size > _LARGE_TRACE:
-        keep = ["K", "entropy"]
+        # With no free variable to check, PyMC would compute R-hat for the label of every row.
+        keep = ["K", "entropy", "sticks" if breaks_sticks(mixture) else "log_masses"]
         if _USUAL_DRAWS * labels < _LARGE_TRACE / 2:
             keep += ["labels"]
         if _USUAL_DRAWS * parameters < _LARGE_TRACE / 2:

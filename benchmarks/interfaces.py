@@ -42,7 +42,7 @@ def inputs() -> dict[str, np.ndarray]:
 
 def _sample(data: np.ndarray) -> None:
     with px.mixture_model(data):
-        kept = ["K", "entropy", "labels"]
+        kept = ["K", "entropy", "sticks", "labels"]
         pm.sample(DRAWS, tune=DRAWS, chains=4, cores=1, var_names=kept, **QUIET)
 
 

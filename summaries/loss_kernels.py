@@ -55,7 +55,7 @@ def sweep(tables: Tables, atoms: np.ndarray) -> float:
     """Move each atom in turn to its best cluster, and return the change in loss."""
     codes, atom_sizes, component_sizes, f, labels, sizes, counts = tables
     n_draws = codes.shape[1]
-    target = np.empty(1, np.int64)
+    target, totals = np.empty(1, np.int64), np.empty(len(sizes), np.int64)
     change = 0.0
     for i in range(len(atoms)):
         atom = atoms[i]
@@ -74,17 +74,27 @@ def sweep(tables: Tables, atoms: np.ndarray) -> float:
             if lowest <= -elsewhere / n_draws:
                 continue
 
+        totals[:] = 0
+        for draw in range(n_draws):
+            overlaps = counts[draw, codes[atom, draw]]
+            for cluster in range(len(totals)):
+                totals[cluster] += overlaps[cluster]
         target[0] = home
         offer_empty = True
         for cluster in range(len(sizes)):
             if cluster == home or (sizes[cluster] == 0 and not offer_empty):
                 continue
             offer_empty = offer_empty and sizes[cluster] > 0
+            growth = f[sizes[cluster] + size] - f[sizes[cluster]]
+            # The rise of f is concave, so its value at the mean overlap bounds its mean (Jensen).
+            mean = (totals[cluster] + n_draws - 1) // n_draws
+            if growth - 2 * (f[mean + size] - f[mean]) >= lowest:
+                continue
             shared = 0.0
             for draw in range(n_draws):
                 count = counts[draw, codes[atom, draw], cluster]
                 shared += f[count + size] - f[count]
-            cost = f[sizes[cluster] + size] - f[sizes[cluster]] - 2 * shared / n_draws
+            cost = growth - 2 * shared / n_draws
             if cost < lowest:
                 lowest, target[0] = cost, cluster
         if target[0] != home:
@@ -95,10 +105,13 @@ def sweep(tables: Tables, atoms: np.ndarray) -> float:
 @njit(cache=True, nogil=True)
 def add_merge_overlaps(counts: np.ndarray, f: np.ndarray, gains: np.ndarray) -> None:
     """Add to ``gains[a, b]``, for a < b, the rise in Σ f(nⱼₖ) from merging clusters a and b."""
+    met = np.empty(counts.shape[2], np.int64)
     for draw in range(counts.shape[0]):
         for component in range(counts.shape[1]):
-            row = counts[draw, component]
-            for a in range(len(row)):
-                if row[a] > 0:
-                    for b in range(a + 1, len(row)):
+            row, n_met = counts[draw, component], 0
+            for b in range(len(row)):
+                if row[b] > 0:
+                    for a in met[:n_met]:
                         gains[a, b] += f[row[a] + row[b]] - f[row[a]] - f[row[b]]
+                    met[n_met] = b
+                    n_met += 1

@@ -1,11 +1,13 @@
 """The posterior probability that two rows share a cluster."""
 
 import numpy as np
+from numba import njit
 
 from parsimix.summaries.partitions import Partitions
 
 MAX_ROWS = 16_000  # the matrix then takes 2 GB
-_MAX_CELLS = 2**22  # in one block of working memory
+# A block of codes stays in the cache, and its counts fit in bytes, which vectorise widest.
+_BLOCK_ATOMS, _BLOCK_DRAWS = 2048, 255
 
 
 def similarity(partitions: Partitions, rows: np.ndarray) -> np.ndarray:
@@ -17,17 +19,29 @@ def similarity(partitions: Partitions, rows: np.ndarray) -> np.ndarray:
             f"rows= with at most {MAX_ROWS:,} positions, or use membership() or plot_similarity()."
         )
     atoms, atom_of_row = np.unique(partitions.atom_of_row[rows], return_inverse=True)
-    codes = partitions.codes[atoms]
-    n_draws, width = partitions.slots.shape
-    # Counts of draws are exact in single precision, where the product is twice as fast.
-    together = np.zeros((len(atoms), len(atoms)), np.float32)
-    step = max(1, 4 * _MAX_CELLS // (width * max(len(atoms), 1)))
-    for start in range(0, n_draws, step):
-        member = codes[:, start : start + step, None] == np.arange(width, dtype=codes.dtype)
-        indicators = member[:, member.any(0)].astype(np.float32)
-        together += indicators @ indicators.T
+    n_draws = len(partitions.slots)
+    together = np.zeros((len(atoms), len(atoms)), np.int32)
+    _count_shared(np.ascontiguousarray(partitions.codes[atoms].T), together)
     matrix = np.empty((n_rows, n_rows))
     for row, atom in enumerate(atom_of_row):
         matrix[row] = together[atom, atom_of_row]
     matrix /= n_draws
     return matrix
+
+
+@njit(cache=True, nogil=True)
+def _count_shared(codes: np.ndarray, together: np.ndarray) -> None:
+    """Count the draws in which two atoms share a component; `codes` is (draw, atom)."""
+    n_draws, n_atoms = codes.shape
+    for start in range(0, n_atoms, _BLOCK_ATOMS):
+        counts = np.zeros(min(_BLOCK_ATOMS, n_atoms - start), np.uint8)
+        for first in range(0, n_draws, _BLOCK_DRAWS):
+            for atom in range(n_atoms):
+                for draw in range(first, min(first + _BLOCK_DRAWS, n_draws)):
+                    own, others = codes[draw, atom], codes[draw, start:]
+                    for other in range(len(counts)):
+                        counts[other] += others[other] == own
+                totals = together[atom, start:]
+                for other in range(len(counts)):
+                    totals[other] += counts[other]
+                    counts[other] = 0

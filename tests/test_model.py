@@ -158,7 +158,7 @@ def test_truncation_grows_with_the_clusters():
 
 
 def test_a_large_trace_is_announced():
-    with pytest.warns(match=r"GB.*var_names=\['K', 'entropy', 'labels'\]"):
+    with pytest.warns(match=r"GB.*var_names=\['K', 'entropy', 'sticks', 'labels'\]"):
         px.mixture_model(np.random.default_rng(0).normal(size=(70, 30)), truncation=50)
 
 

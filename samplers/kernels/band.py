@@ -4,11 +4,13 @@
 (d, 1), so the same loops serve both and diagonal families cost O(d).
 
 A *root* of a covariance is the lower-triangular W with ``W.T @ W`` equal to its inverse.
+
+Inner loops index with `uintp`: numba's test for negative indices would double their time.
 """
 
 import math
 
-from numpy import ndarray
+from numpy import ndarray, uintp
 
 from parsimix.samplers.kernels.compiler import inlined, kernel
 
@@ -41,7 +43,7 @@ def add_outer(matrix: ndarray, factor: float, vector: ndarray) -> None:
     for j in range(matrix.shape[0]):
         scaled = factor * vector[j]
         for offset in range(min(j + 1, matrix.shape[1])):
-            matrix[j, offset] += scaled * vector[j - offset]
+            matrix[j, offset] += scaled * vector[uintp(j - offset)]
 
 
 @kernel
@@ -51,7 +53,7 @@ def multiply(root: ndarray, vector: ndarray, out: ndarray) -> float:
     for j in range(root.shape[0]):
         total = 0.0
         for offset in range(min(j + 1, root.shape[1])):
-            total += root[j, offset] * vector[j - offset]
+            total += root[j, offset] * vector[uintp(j - offset)]
         out[j] = total
         length += total * total
     return length
@@ -63,7 +65,7 @@ def solve(root: ndarray, vector: ndarray) -> None:
     for j in range(root.shape[0]):
         total = vector[j]
         for offset in range(1, min(j + 1, root.shape[1])):
-            total -= root[j, offset] * vector[j - offset]
+            total -= root[j, offset] * vector[uintp(j - offset)]
         vector[j] = total / root[j, 0]
 
 
@@ -85,10 +87,10 @@ def factor(matrix: ndarray) -> float:
         reach = min(j + 1, matrix.shape[1])
         pivot = matrix[j, 0]
         for offset in range(reach - 1, 0, -1):
-            total = matrix[j, offset]
+            total, earlier = matrix[j, offset], matrix[j - offset]
             for further in range(offset + 1, reach):
-                total -= matrix[j, further] * matrix[j - offset, further - offset]
-            total /= matrix[j - offset, 0]
+                total -= matrix[j, uintp(further)] * earlier[uintp(further - offset)]
+            total /= earlier[0]
             matrix[j, offset] = total
             pivot -= total * total
         matrix[j, 0] = math.sqrt(max(pivot, _SMALLEST_PIVOT * abs(matrix[j, 0])))
@@ -104,7 +106,7 @@ def to_root(matrix: ndarray) -> float:
         for offset in range(min(j + 1, matrix.shape[1]) - 1, 0, -1):
             total = 0.0
             for nearer in range(1, offset + 1):
-                total += matrix[j, nearer] * matrix[j - nearer, offset - nearer]
+                total += matrix[j, nearer] * matrix[uintp(j - nearer), uintp(offset - nearer)]
             matrix[j, offset] = -total * inverse
         matrix[j, 0] = inverse
     return half_log_determinant
@@ -115,7 +117,7 @@ def precision_entry(root: ndarray, row: int, column: int) -> float:
     """Entry of ``root.T @ root``, for ``column <= row``."""
     total = 0.0
     for j in range(row, min(root.shape[0], column + root.shape[1])):
-        total += root[j, j - row] * root[j, j - column]
+        total += root[uintp(j), uintp(j - row)] * root[uintp(j), uintp(j - column)]
     return total
 
 

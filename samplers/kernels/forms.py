@@ -6,7 +6,7 @@ A sphere's one variance sees all d columns: (dof + n d, scale + tr B).
 
 import math
 
-from numpy import ndarray
+from numpy import ndarray, uintp
 from numpy.random import Generator
 
 from parsimix.samplers.kernels import band
@@ -58,7 +58,7 @@ def draw_root(s: State, rng: Generator, dof: float, root: ndarray) -> None:
         for back in range(1, reach):
             z = normal(rng)
             for offset in range(back, reach):
-                root[j, offset] += z * root[j - back, offset - back]
+                root[j, uintp(offset)] += z * root[j - back, uintp(offset - back)]
 
 
 @kernel

@@ -5,7 +5,7 @@ A rotation's columns are the axes. Its prior is uniform, and the signs of column
 
 import math
 
-from numpy import ndarray
+from numpy import ndarray, uintp
 from numpy.random import Generator
 
 from parsimix.samplers.kernels import band
@@ -78,7 +78,7 @@ def along_axes(squares: ndarray, rotation: ndarray, out: ndarray) -> None:
         for j in range(len(rotation)):
             inner = 0.5 * squares[j, 0] * rotation[j, axis]
             for offset in range(1, j + 1):
-                inner += squares[j, offset] * rotation[j - offset, axis]
+                inner += squares[j, offset] * rotation[uintp(j - offset), axis]
             total += inner * rotation[j, axis]
         out[axis, 0] = max(2.0 * total, 0.0)
 
