@@ -150,10 +150,12 @@ def choose_k(
     **options
         Passed to `compare`; ``criterion="bic"`` or ``"icl"`` ranks by that instead.
     """
-    partitions = [FiniteMixture(k) for k in _listed("ks", ks)]
+    partitions = [FiniteMixture(k) for k in dict.fromkeys(_listed("ks", ks))]
     options.setdefault("criterion", "awe")
     ranking = compare(data, [family], partitions=partitions, **options)
     ranking.insert(0, "k", [vars(fit.mixture.partition)["k"] for fit in ranking.fits.values()])
+    ranking.index = pd.Index([f"k = {k}" for k in ranking["k"]], name="model")
+    ranking.fits = dict(zip(ranking.index, ranking.fits.values(), strict=True))
     return ranking
 
 

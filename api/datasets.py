@@ -1,7 +1,6 @@
 """Two classic data sets, and simulated mixtures whose truth is known."""
 
 from importlib.resources import files
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 from scipy.stats import special_ortho_group
 
+from parsimix.arguments import check_count
 from parsimix.models.families import find_family
 
 __all__ = ["Simulation", "blobs", "faithful", "iris", "simulate", "two_class"]
@@ -159,8 +159,7 @@ def _read(name: str) -> pd.DataFrame:
 
 def _check_sizes(**sizes: int) -> None:
     for name, size in sizes.items():
-        if not isinstance(size, Integral) or size < 1:
-            raise ValueError(f"{name} must be a whole number of 1 or more, not {size!r}.")
+        check_count(name, size, 1)
 
 
 def _draw(

@@ -33,7 +33,7 @@ def sample_mixture(
         budget = min(_LEAST_BUDGET + _BUDGET_PER_CELL * mixture.table.values.size, _MOST_BUDGET)
     with progress_bar(progressbar, f"Sampling {mixture.family.name}") as progress:
         run.advance(0)
-        draws = int(np.clip(min(_FIRST_WORK, budget) / run.draw_work, 100, 1000))
+        draws = int(np.clip(min(_FIRST_WORK, budget) / run.draw_work, 100, 500))
         most = max(draws, min(_MOST_DRAWS, int(budget / run.draw_work)))
         run.advance(draws, progress)
         while not run.interrupted and draws < most and not _settled(run, draws):

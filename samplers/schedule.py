@@ -53,8 +53,9 @@ def _costs(family: Family, n: int, d: int, k: int) -> _Costs:
     cubic = family.form == Form.MATRIX or family.turn != Turn.NONE
     factorisation = entries * (2 + d / 2 if cubic else 10)
     angles = entries * (family.turn != Turn.NONE)
-    update = 100 + factorisation * (12 if family.shared_volume else 1)
-    evidence = update + (family.turn == Turn.OWN) * (12 * factorisation + 300 * angles)
+    update = 100 + factorisation * (2 if family.shared_volume else 1)
+    evidence = 100 + factorisation * (1 if family.conjugate else 12)
+    evidence += 300 * angles * (family.turn == Turn.OWN)
     split = 20 * (200 + 2 * factorisation) + min(n / k, 600) * (15 + entries)
     return _Costs(
         sweep=n * (2 + (k + 1) * (0.4 + 0.035 * entries)),

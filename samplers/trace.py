@@ -47,15 +47,16 @@ class Trace:
         self.n_chains, self.n_draws = len(chains), min(map(len, chains))
         self.draws = [draw for chain in chains for draw in chain[: self.n_draws]]
         self.placement, _ = export.place(self.mixture, self.draws, rng)
-        # The truncation is chosen after sampling, so it never binds.
-        self.n_slots = int(1.2 * self.placement.slots.max()) + 3
-        possible = np.isfinite(self.draws[0].partition.log_v_table(rows.n, self.n_slots))
-        if (
-            not possible[-1]
-            and not self.draws[0].others
-            and not variables.breaks_sticks(self.mixture)
-        ):
-            self.n_slots = int(np.flatnonzero(possible)[-1]) + bool(possible.sum() == rows.n)
+        self.n_slots = self._choose_truncation()
+
+    def _choose_truncation(self) -> int:
+        """It is chosen after sampling, so it never binds."""
+        roomy, draw, n = int(1.2 * self.placement.slots.max()) + 3, self.draws[0], self.rows.n
+        if draw.others or variables.breaks_sticks(self.mixture):
+            return roomy
+        # A fixed prior may allow fewer clusters. If only the rows limit them, one slot stays empty.
+        most = int(np.flatnonzero(np.isfinite(draw.partition.log_v_table(n, roomy)))[-1])
+        return min(roomy, most + (most == n))
 
     def groups(self, components: bool = True) -> dict[str, xr.Dataset]:
         """Build the groups; leaving `components` out is quicker, and enough for diagnostics."""

@@ -102,7 +102,8 @@ def _admit(chain: Chain, n: int) -> None:
     state, before = chain.state, int(chain.state.now.n)
     kept = state.labels[:before].copy()
     state.now.n, state.first[:], state.progress[:] = n, -1, 0
-    chain.run(engine.ITERATE, -3, -2)  # the blocked sweep alone
+    chain.follow(Moves(blocked_sweeps=1))
+    chain.run(engine.ITERATE, -3, -2)  # the half of an iteration that is the sweep
     chain.set_labels(np.concatenate([kept, state.labels[before:n]]))
 
 

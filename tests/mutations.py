@@ -17,32 +17,42 @@ ALONE = "test_enumeration.py::test_each_move_alone_follows_the_posterior"
 SPARSE = "test_enumeration.py::test_births_under_a_sparse_prior"
 JOINT = "test_joint_distribution.py::test_every_family_with_learned_hyperparameters"
 CELLS = "test_joint_distribution.py::test_missing_and_rounded_cells"
+GUESTS = "test_enumeration.py::test_long_moves_agree_with_the_collapsed_sweep[guests]"
+MIRROR = "test_sweeps.py::test_mirrored_parameters_follow_their_conditional"
 
 # name: (kernel file, right text, wrong text, test)
 MUTANTS = {
-    "collapsed": (
-        "collapsed",
-        "math.log(others - s.now.discount)",
-        "math.log(others)",
-        f"{ALONE}[VVI]",
-    ),
+    "collapsed": ("collapsed", "log(others - s.now.discount)", "log(others)", f"{ALONE}[VVI]"),
     "blocked": ("blocked", "if_less(first[k], rank,", "if_less(-1.0, rank,", f"{ALONE}[VII]"),
+    "opposite": ("blocked", "allowed + share * odds", "allowed + 0.5 * odds", f"{ALONE}[VII]"),
+    "guests_join": ("guests", " - math.log(s.count[k] - s.now.discount)", "", GUESTS),
+    "guests_leave": ("guests", "s.count[k] - 1 - s.now", "s.count[k] - s.now", f"{ALONE}[VVV]"),
     "births": ("births", " + (count[old] == 2.0)", "", SPARSE),
     "split": ("split_merge", "size * (size - 1.0)", "size * size", f"{ALONE}[VVV]"),
-    "shape": (
-        "forms",
-        "half_total * math.log(trace)",
-        "(half_total - 0.5) * math.log(trace)",
+    "new_shape": (
+        "shapes",
+        "half_total * math.log",
+        "(half_total - 0.5) * math.log",
         f"{ALONE}[EVV]",
     ),
-    "rotation": ("rotations", "extra * math.log(abs(cos))", "0.0", f"{ALONE}[EEV]"),
-    "parameters": (
-        "shared",
-        "1.0 + 0.5 * now.K * len(s.scale)",
-        "0.5 * now.K * len(s.scale)",
-        f"{JOINT}[13-VVV]",
+    "shape": ("shapes", " - (new - old))", " - 0.9 * (new - old))", f"{ALONE}[EVV]"),
+    "new_rotation": ("rotations", "extra * math.log(abs(cos))", "0.0", f"{ALONE}[EEV]"),
+    "mirror_gamma": ("variates", "(3.0 * shape - 1.0) *", "(3.0 * shape - 3.0) *", MIRROR),
+    "mirror_mean": (
+        "parameters",
+        "sqrt(s.now.kappa + s.count[k])\n\n",
+        "sqrt(s.count[k])\n\n",
+        MIRROR,
     ),
-    "cells": ("cells", " - half_log_determinant", " + half_log_determinant", f"{CELLS}[VVV]"),
+    "kappa": ("shared", "1.0 + 0.5 * now.K * len", "0.5 * now.K * len", f"{JOINT}[13-VVV]"),
+    "dof": ("shared", "now.dof_shape * step", "(now.dof_shape - 1) * step", f"{JOINT}[13-VVV]"),
+    "scale": ("shared", "shape, 0.5 * precision", "shape, 0.4 * precision", f"{JOINT}[13-VVV]"),
+    "form": ("shared", "float(now.n))", "now.n - 1.0)", f"{JOINT}[6-EEE]"),
+    "volume": ("shared", "0.5 * now.n * len", "0.5 * (now.n - 1) * len", f"{JOINT}[4-EVI]"),
+    "trade": ("shared", "(d - now.K) * log_factor", "d * log_factor", f"{JOINT}[3-VEI]"),
+    "rotation": ("rotations", "across += contrast", "across -= contrast", f"{ALONE}[VVE]"),
+    "missing": ("cells", " - half_log_determinant", " + half_log_determinant", f"{CELLS}[VVV]"),
+    "rounded": ("cells", "/ (sharpness * sharpness)", "/ sharpness", f"{CELLS}[VVV]"),
 }
 
 

@@ -102,5 +102,5 @@ def test_simulate_obeys_its_family_and_no_smaller_one(family, n_columns, n_clust
     ],
 )
 def test_bad_arguments_are_named(call, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((TypeError, ValueError), match=message):
         call()

@@ -98,6 +98,14 @@ def test_each_move_alone_follows_the_posterior(family, log_priors):
             case.assert_matches(sample_with(mixture, moves, 3000), log_priors["py"])
 
 
+@pytest.mark.parametrize("family", ["EEV", "VEV"])
+def test_rotations_proposed_in_four_columns(family, log_priors):
+    """From four columns on, later axes are centred only roughly."""
+    case = Case(family, 4)
+    mixture = specify(case.x, family, PRIORS["py"][0], **case.options, resolution=0)
+    case.assert_matches(sample_with(mixture, MOVES["split_merge"], 3000), log_priors["py"])
+
+
 def test_births_under_a_sparse_prior():
     """Here most births are refused, so every term of their ratio shows."""
     case = Case("EEE", 2)
@@ -116,24 +124,31 @@ def test_score_is_near_the_integrated_likelihood(family, log_priors):
     assert score.value == pytest.approx(exact + log_priors["dp"][position], abs=1.0)
 
 
-def test_long_splits_agree_with_the_collapsed_sweep():
-    """Six rows never reach a split's batches and checkpoints, so 300 are set against a sweep."""
+def _shares_of_largest(moves):
     x = np.random.default_rng(0).standard_t(6, size=(300, 2))
     prior = px.ComponentPrior(0.0, 1.0, 8.0, 6.0)
     mixture = specify(x, "VVV", px.FiniteMixture(2, 0.1), prior, resolution=0)
-    batches = []
-    for moves in (
-        Moves(collapsed_rows=300),
+    chain = Chain(mixture, Rows(mixture), np.random.default_rng(1))
+    warm_up(chain, 0)
+    chain.follow(moves)
+    largest = np.empty(8000)
+    for draw in range(len(largest)):
+        chain.advance(5)
+        largest[draw] = chain.sizes.max()
+    return (largest[:, None] > [200, 260, 290, 299]).reshape(40, -1, 4).mean(axis=1)
+
+
+@pytest.mark.parametrize(
+    "moves",
+    [
         Moves(split_merges=6, split_period=1, blocked_sweeps=1),
-    ):
-        chain = Chain(mixture, Rows(mixture), np.random.default_rng(1))
-        warm_up(chain, 0)
-        chain.follow(moves)
-        largest = np.empty(8000)
-        for draw in range(len(largest)):
-            chain.advance(5)
-            largest[draw] = chain.sizes.max()
-        batches.append((largest[:, None] > [200, 260, 290, 299]).reshape(40, -1, 4).mean(axis=1))
+        Moves(births=4, blocked_sweeps=1, guest_sweeps=2, log_guest_mass=4.0),
+    ],
+    ids=["splits", "guests"],
+)
+def test_long_moves_agree_with_the_collapsed_sweep(moves):
+    """Six rows never fill a tile or reach a split's checkpoints, so 300 are set against a sweep."""
+    batches = [_shares_of_largest(Moves(collapsed_rows=300)), _shares_of_largest(moves)]
     error = np.sqrt(sum(batch.var(axis=0, ddof=1) / 40 for batch in batches))
     gap = batches[0].mean(axis=0) - batches[1].mean(axis=0)
     assert 0.02 < batches[0].mean(axis=0)[-1] < 0.9, "the case must split and merge"

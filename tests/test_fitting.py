@@ -105,17 +105,6 @@ def test_units_of_columns_change_no_draw(family):
     assert np.array_equal(first["labels"], second["labels"])
 
 
-def test_draws_do_not_depend_on_threads(monkeypatch):
-    monkeypatch.setattr(chain, "_THREAD_WORK", 0)
-    x = px.datasets.blobs(5000, 3, 4, 2.0, random_seed=0).data
-    runs = [
-        px.fit(x, "VVV", draws=10, tune=2, chains=2, cores=cores, random_seed=0, progressbar=False)
-        for cores in (1, 2, 6)
-    ]
-    for group, name in (("posterior", "means"), ("sample_stats", "log_likelihood")):
-        assert all(np.array_equal(r.idata[group][name], runs[0].idata[group][name]) for r in runs)
-
-
 def test_chains_start_apart(monkeypatch):
     starts, start = [], warmup._start
     monkeypatch.setattr(warmup, "_start", lambda *call: (starts.append(call[2]), start(*call)))

@@ -86,6 +86,12 @@ def test_similarity_is_the_share_of_draws_that_join_two_rows():
     np.testing.assert_allclose(similarity(Partitions.from_labels(draws), rows), expected)
 
 
+def test_similarity_across_blocks_of_rows_and_draws():
+    draws = noisy_draws(np.random.default_rng(0), 2300, 600, 3, 0.05)
+    matrix = similarity(Partitions.from_labels(draws), np.arange(2300))
+    np.testing.assert_allclose(matrix[::100], (draws[:, ::100, None] == draws[:, None]).mean(0))
+
+
 def test_similarity_refuses_a_matrix_that_is_too_large():
     partitions = Partitions.from_labels(np.zeros((2, 100_000), np.int8))
     with pytest.raises(ValueError, match=r"80\.0 GB.*rows="):

@@ -11,6 +11,7 @@ import pytest
 import xarray as xr
 from synthetic_draws import blobs, gibbs, without
 
+import parsimix as px
 from parsimix.encoding import decode_index, encode_index
 from parsimix.models.compat import groups_of, make_idata
 from parsimix.models.mixture import specify
@@ -44,6 +45,13 @@ def fit():
 def path(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     return tmp_path / "fit.nc"
+
+
+def test_a_file_is_no_larger_than_its_draws(tmp_path):
+    x = px.datasets.blobs(150, 21, 2, 3.0, random_seed=0).data
+    fit = px.fit(x, "VVV", draws=75, tune=0, chains=3, random_seed=0, progressbar=False)
+    fit.save(tmp_path / "fit.nc")
+    assert (tmp_path / "fit.nc").stat().st_size < 1.05 * fit.idata["posterior"].nbytes + 3e5
 
 
 def test_a_loaded_fit_gives_the_same_answers(fit, path):

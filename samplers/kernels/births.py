@@ -11,7 +11,12 @@ from numpy.random import Generator
 from parsimix.samplers.kernels.clusters import absorb, clear, drop, move_row, read_row
 from parsimix.samplers.kernels.compiler import kernel
 from parsimix.samplers.kernels.evidence import log_weight
-from parsimix.samplers.kernels.parameters import draw_gaussian, draw_integrated, draw_mass, squared_distance
+from parsimix.samplers.kernels.parameters import (
+    draw_gaussian,
+    draw_integrated,
+    draw_mass,
+    squared_distance,
+)
 from parsimix.samplers.kernels.state import State
 from parsimix.samplers.kernels.variates import accumulate, below, log_uniform, pick, uniform
 

@@ -10,7 +10,7 @@ import math
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.samplers.kernels import band, forms, lanes
+from parsimix.samplers.kernels import band, forms, lanes, shapes
 from parsimix.samplers.kernels.clusters import posterior_mean, set_squares
 from parsimix.samplers.kernels.compiler import inlined, kernel, pasted
 from parsimix.samplers.kernels.rotations import (
@@ -50,11 +50,9 @@ def log_evidence(s: State, k: int) -> float:
     cells = count * len(squares)
     total = 0.5 * len(squares) * math.log(now.kappa / (now.kappa + count))
     if now.shared_volume:
-        precision = s.forms[1]
-        band.to_precision(s.own_root[k], precision)
-        trace = band.trace_product(s.scale, precision)
-        total += forms.shape_log_density(s, dof, now.prior_normalizer, trace)
-        total -= 0.5 * band.trace_product(squares, precision) / now.volume
+        trace = shapes.trace_against(s, s.scale, s.own_root[k])
+        total += shapes.log_density(s, dof, now.prior_normalizer, trace)
+        total -= 0.5 * shapes.trace_against(s, squares, s.own_root[k]) / now.volume
         return total - 0.5 * cells * (LOG_2PI + math.log(now.volume))
     if now.own_form:
         dof = forms.add_prior(s, squares, count)
@@ -77,7 +75,7 @@ def log_weight(s: State, rng: Generator, k: int, fresh: bool) -> float:
     """
     log_proposal = 0.0
     if s.now.shared_volume:
-        log_proposal = forms.propose_shape(s, rng, k, form_squares(s, k), fresh)
+        log_proposal = shapes.propose(s, rng, k, form_squares(s, k), fresh)
     elif s.now.turn == OWN_TURN:
         set_squares(s, k)
         log_proposal = propose_rotation(s, rng, k, fresh)
@@ -116,7 +114,7 @@ def log_student_peak(s: State, count: float, dof: float, joint_columns: int) -> 
 
 @inlined
 def log_student_odds(s: State, k: int, tiles: ndarray, tile: int, dof: float) -> lanes.Lanes:
-    """`log_peak` less the fall of cluster `k`'s multivariate Student density, for a tile of rows."""
+    """Log odds of a tile of rows under cluster `k`'s multivariate Student predictive."""
     energy = lanes.squared_distances(tiles, tile, s.root[k], s.center[k]) * shrinkage(s, s.count[k])
     if dof < math.inf:
         energy = lanes.log(1.0 + energy) * (dof + len(s.scale))

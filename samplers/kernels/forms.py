@@ -76,46 +76,6 @@ def reflect_root(s: State, rng: Generator, dof: float, scale_root: ndarray, root
 
 
 @kernel
-def shape_log_density(s: State, dof: float, normalizer: float, trace: float) -> float:
-    """Density of a draw from the form rescaled to determinant 1, on the invariant measure.
-
-    `trace` is that of the scale times the inverse of the rescaled draw.
-    """
-    half_total = 0.5 * dof * len(s.scale)
-    return normalizer + math.lgamma(half_total) - half_total * math.log(trace)
-
-
-@kernel
-def propose_shape(s: State, rng: Generator, k: int, squares: ndarray, fresh: bool) -> float:
-    """Log proposal density of cluster `k`'s unit-determinant shape, drawn first if `fresh`.
-
-    The prior is a rescaled draw from the form, and so is the proposal. The prior acts on the
-    posterior as ``exp(-t tr(scale / shape) / 2)`` does for the `t` found here. Degrees of freedom
-    are then matched to the posterior's curvature.
-    """
-    d, dof = len(squares), s.now.dof
-    scale, root, precision = s.forms[1], s.forms[2], s.forms[3]
-    excess = min(0.5 * (d + 1) if s.now.form == MATRIX else 1.0, 0.75 * dof)
-    band.copy(s.scale, root)
-    t = (dof - excess) * math.exp(-2.0 * band.factor(root) / d)
-    matched_dof = half_log_determinant = 0.0
-    for refinement in range(3):
-        if refinement > 0:
-            band.to_precision(root, precision)
-            t = dof * d / (matched_dof * band.trace_product(s.scale, precision))
-        band.combine(t, s.scale, 1.0 / s.now.volume, squares, scale)
-        band.copy(scale, root)
-        half_log_determinant = band.to_root(root)
-        matched_dof = max(dof, math.exp(2.0 * half_log_determinant / d) + excess)
-    if fresh:
-        draw_root(s, rng, matched_dof, root)
-        band.combine(math.exp(-band.log_determinant(root) / d), root, 0.0, root, s.own_root[k])
-    band.to_precision(s.own_root[k], precision)
-    normalizer = log_normalizer(s, matched_dof, half_log_determinant)
-    return shape_log_density(s, matched_dof, normalizer, band.trace_product(scale, precision))
-
-
-@kernel
 def mean_scale(s: State) -> float:
     """Geometric mean of the scale's diagonal: the scale of a shared volume's prior."""
     return math.exp(band.log_determinant(s.scale) / len(s.scale))

@@ -263,7 +263,10 @@ def squared_distances(tiles: Any, tile: int, root: Any, center: Any) -> Lanes:
         lower = root[j + 1, 0] * load(tiles, start + j + 1) - center[j + 1]
         for offset in range(j + 1):
             values = load(tiles, start + j - offset)
-            upper, lower = upper + root[j, offset] * values, lower + root[j + 1, offset + 1] * values
+            upper, lower = (
+                upper + root[j, offset] * values,
+                lower + root[j + 1, offset + 1] * values,
+            )
         length = length + upper * upper + lower * lower
     for j in range(paired, columns):
         white = broadcast(-center[j])

@@ -10,13 +10,13 @@ import math
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.samplers.kernels import band, forms
-from parsimix.samplers.kernels.clusters import copy_slot, posterior_mean
+from parsimix.samplers.kernels import band, forms, shapes
+from parsimix.samplers.kernels.clusters import posterior_mean
 from parsimix.samplers.kernels.compiler import kernel
-from parsimix.samplers.kernels.evidence import LOG_2PI, form_squares, log_weight
+from parsimix.samplers.kernels.evidence import LOG_2PI, form_squares
 from parsimix.samplers.kernels.rotations import draw_rotation, rotation_of, turn_root
 from parsimix.samplers.kernels.state import OWN_TURN, UNTURNED, State
-from parsimix.samplers.kernels.variates import gamma, log_uniform, normal, reflect_gamma
+from parsimix.samplers.kernels.variates import gamma, normal, reflect_gamma
 
 
 @kernel
@@ -45,8 +45,7 @@ def draw_integrated(s: State, rng: Generator, k: int) -> None:
         s.volume[k] = rate / _next_gamma(s, rng, k, shape, rate / s.volume[k])
     elif now.shared_volume:
         # The size of the form that the shape was rescaled from: no row sees it, the scale does.
-        band.to_precision(s.own_root[k], s.forms[0])
-        trace = band.trace_product(s.scale, s.forms[0])
+        trace = shapes.trace_against(s, s.scale, s.own_root[k])
         s.volume[k] = 0.5 * trace / gamma(rng, 0.5 * now.dof * len(s.scale))
     elif now.own_form:
         root = form_squares(s, k)
@@ -70,12 +69,9 @@ def set_form_root(s: State, k: int, out: ndarray) -> None:
 @kernel
 def draw_covariance(s: State, rng: Generator, k: int) -> None:
     """Update all of cluster `k`'s own part of its covariance."""
-    if s.now.shared_volume:
-        spare = s.now.capacity
-        copy_slot(s, k, spare)
-        if log_uniform(rng) < log_weight(s, rng, spare, True) - log_weight(s, rng, k, False):
-            copy_slot(s, spare, k)
     draw_integrated(s, rng, k)
+    if s.now.shared_volume:
+        shapes.update(s, rng, k, form_squares(s, k))
     if s.now.turn == OWN_TURN:
         set_form_root(s, k, s.axes[k])
         draw_rotation(s, rng, k, k + 1)

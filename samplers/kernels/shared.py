@@ -8,7 +8,7 @@ import math
 
 from numpy.random import Generator
 
-from parsimix.samplers.kernels import band, forms
+from parsimix.samplers.kernels import band, forms, shapes
 from parsimix.samplers.kernels.compiler import kernel
 from parsimix.samplers.kernels.evidence import form_squares
 from parsimix.samplers.kernels.measures import log_density_given_prior
@@ -88,13 +88,11 @@ def _trade_size(s: State, rng: Generator) -> None:
 
 @kernel
 def _draw_volume(s: State, rng: Generator) -> None:
-    now, precision = s.now, s.forms[1]
-    trace = 0.0
+    now, trace = s.now, 0.0
     for k in range(now.K):
-        band.to_precision(s.own_root[k], precision)
-        trace += band.trace_product(form_squares(s, k), precision)
+        trace += shapes.trace_against(s, form_squares(s, k), s.own_root[k])
     shape, rate = 0.5 * now.dof, 0.5 * forms.mean_scale(s)
-    now.volume = 1.0 / _draw_gamma(s, rng, shape, rate, 0.5 * now.n * len(precision), 0.5 * trace)
+    now.volume = 1.0 / _draw_gamma(s, rng, shape, rate, 0.5 * now.n * len(s.scale), 0.5 * trace)
 
 
 @kernel

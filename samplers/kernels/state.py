@@ -35,7 +35,8 @@ _FLOATS = (
     "kappa_limit", "spread_shape", "spread_rate", "dof_shape", "dof_rate",
     "prior_normalizer", "shared_log_root", "log_guest_mass",
     # measurements
-    "log_total_mass", "log_likelihood", "log_evidence", "log_partition", "label_entropy", "occam", "cell_occam",
+    "log_total_mass",
+    "log_likelihood", "log_evidence", "log_partition", "label_entropy", "occam", "cell_occam",
 )  # fmt: skip
 SCALARS = np.dtype(
     (np.record, [(name, "i8") for name in _INTEGERS] + [(name, "f8") for name in _FLOATS])

@@ -1,0 +1,90 @@
+"""Shapes of determinant 1, for the families whose clusters share a volume.
+
+A shape's prior is a draw from the form, rescaled. Given the factor t that was scaled away, its
+posterior is proportional to ``exp(-tr(M / shape) / 2)`` with ``M = t scale + squares / volume``.
+A rescaled draw from the form with scale M comes close to that, and is the proposal.
+"""
+
+import math
+
+from numpy import ndarray
+from numpy.random import Generator
+
+from parsimix.samplers.kernels import band, forms
+from parsimix.samplers.kernels.compiler import inlined, kernel
+from parsimix.samplers.kernels.state import MATRIX, State
+from parsimix.samplers.kernels.variates import log_uniform
+
+_M, _ROOT, _PRECISION = 1, 2, 3  # their places in the scratch `forms`
+
+
+@kernel
+def log_density(s: State, dof: float, normalizer: float, trace: float) -> float:
+    """Density of a rescaled draw from the form, on the invariant measure.
+
+    `trace` is that of the scale times the inverse of the rescaled draw.
+    """
+    half_total = 0.5 * dof * len(s.scale)
+    return normalizer + math.lgamma(half_total) - half_total * math.log(trace)
+
+
+@kernel
+def trace_against(s: State, matrix: ndarray, root: ndarray) -> float:
+    """Trace of `matrix` times the inverse of the covariance that has this root."""
+    band.to_precision(root, s.forms[_PRECISION])
+    return band.trace_product(matrix, s.forms[_PRECISION])
+
+
+@inlined
+def _excess_dof(s: State) -> float:
+    return min(0.5 * (len(s.scale) + 1) if s.now.form == MATRIX else 1.0, 0.75 * s.now.dof)
+
+
+@kernel
+def _match(s: State, squares: ndarray, t: float) -> tuple[float, float]:
+    """Set M and its root; return dof to match its curvature, and half its log determinant."""
+    band.combine(t, s.scale, 1.0 / s.now.volume, squares, s.forms[_M])
+    band.copy(s.forms[_M], s.forms[_ROOT])
+    half_log_determinant = band.to_root(s.forms[_ROOT])
+    dof = math.exp(2.0 * half_log_determinant / len(squares)) + _excess_dof(s)
+    return max(s.now.dof, dof), half_log_determinant
+
+
+@kernel
+def _draw(s: State, rng: Generator, dof: float, out: ndarray) -> None:
+    root = s.forms[_ROOT]
+    forms.draw_root(s, rng, dof, root)
+    band.combine(math.exp(-band.log_determinant(root) / len(root)), root, 0.0, root, out)
+
+
+@kernel
+def propose(s: State, rng: Generator, k: int, squares: ndarray, fresh: bool) -> float:
+    """Log proposal density of cluster `k`'s shape, drawn first if `fresh`, for a typical t."""
+    d, root = len(squares), s.forms[_ROOT]
+    band.copy(s.scale, root)
+    t = (s.now.dof - _excess_dof(s)) * math.exp(-2.0 * band.factor(root) / d)
+    dof, half_log_determinant = _match(s, squares, t)
+    for _ in range(2):
+        t = s.now.dof * d / (dof * trace_against(s, s.scale, root))
+        dof, half_log_determinant = _match(s, squares, t)
+    if fresh:
+        _draw(s, rng, dof, s.own_root[k])
+    normalizer = forms.log_normalizer(s, dof, half_log_determinant)
+    return log_density(s, dof, normalizer, trace_against(s, s.forms[_M], s.own_root[k]))
+
+
+@kernel
+def update(s: State, rng: Generator, k: int, squares: ndarray) -> None:
+    """Metropolis-Hastings for cluster `k`'s shape, given t, whose inverse is in `volume`.
+
+    Given t the proposal has the heavier tails, so the chain cannot stick in a far-fetched shape.
+    """
+    dof, _ = _match(s, squares, 1.0 / s.volume[k])
+    candidate = s.forms[_ROOT]
+    _draw(s, rng, dof, candidate)
+    old, new = (
+        trace_against(s, s.forms[_M], s.own_root[k]),
+        trace_against(s, s.forms[_M], candidate),
+    )
+    if log_uniform(rng) < 0.5 * (dof * len(squares) * math.log(new / old) - (new - old)):
+        band.copy(candidate, s.own_root[k])

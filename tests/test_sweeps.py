@@ -1,0 +1,119 @@
+"""The blocked sweep's bookkeeping, its threads, and the mirrored draws between sweeps."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import parsimix as px
+from parsimix.models.mixture import specify
+from parsimix.samplers import chain as chain_module
+from parsimix.samplers.chain import Chain
+from parsimix.samplers.kernels import engine
+from parsimix.samplers.kernels.state import from_band, from_tiles
+from parsimix.samplers.rows import Rows
+from parsimix.samplers.schedule import Moves
+from parsimix.samplers.warmup import warm_up
+
+OVERLAPPING = px.datasets.blobs(13_000, 5, 4, 1.0, random_seed=0).data  # three blocks of rows
+
+
+@pytest.fixture(autouse=True)
+def _threads_on_any_data(monkeypatch):
+    monkeypatch.setattr(chain_module, "_THREAD_WORK", 0)
+
+
+@pytest.fixture
+def chain():
+    mixture = specify(OVERLAPPING, "VVV")
+    chain = Chain(mixture, Rows(mixture), np.random.default_rng(0), threads=3)
+    warm_up(chain, 1)
+    return chain
+
+
+def assert_statistics_match_labels(chain):
+    state, n = chain.state, chain.rows.n
+    values = from_tiles(state.tiles, n, chain.rows.d)
+    for k in range(chain.n_clusters):
+        rows = np.flatnonzero(state.labels[:n] == k)
+        gaps = values[rows] - values[rows].mean(axis=0)
+        assert (state.count[k], state.row_sum[k]) == (len(rows), rows.sum())
+        np.testing.assert_allclose(state.average[k], values[rows].mean(axis=0), atol=1e-10)
+        np.testing.assert_allclose(from_band(state.scatter[k]), np.tril(gaps.T @ gaps), atol=1e-8)
+
+
+def test_statistics_follow_the_labels(chain):
+    before = chain.state.labels.copy()
+    with ThreadPoolExecutor(2) as pool:
+        chain.advance(20, pool)
+    assert (chain.state.labels != before).mean() > 0.05
+    assert_statistics_match_labels(chain)
+
+
+def test_an_interrupt_leaves_no_sweep_half_done(chain):
+    run = chain.run
+
+    def interrupted(task, start=0, stop=0):
+        if start == -5:
+            run(engine.HELP)
+            raise KeyboardInterrupt
+        return run(task, start, stop)
+
+    chain.run = interrupted
+    with ThreadPoolExecutor(2) as pool, pytest.raises(KeyboardInterrupt):
+        chain.advance(6, pool)
+    assert_statistics_match_labels(chain)
+
+
+def test_draws_do_not_depend_on_threads():
+    options = {"draws": 10, "tune": 2, "chains": 2, "random_seed": 0, "progressbar": False}
+    runs = [px.fit(OVERLAPPING, "VVV", cores=cores, **options) for cores in (1, 2, 6)]
+    for group, name in (("posterior", "means"), ("sample_stats", "log_likelihood")):
+        assert all(np.array_equal(r.idata[group][name], runs[0].idata[group][name]) for r in runs)
+
+
+def test_mirrored_parameters_follow_their_conditional():
+    """One cluster of three rows, against the normal-inverse-Wishart posterior."""
+    x, kappa, dof = np.array([[0.0, 1.0], [2.0, 0.5], [1.0, 3.0]]), 2.0, 3.0
+    prior = px.ComponentPrior(0.0, kappa, dof, 1.0)
+    mixture = specify(x, "VVV", px.FiniteMixture(1), prior, standardize=False, resolution=0)
+    chain = Chain(mixture, Rows(mixture), np.random.default_rng(0))
+    warm_up(chain, 0)
+    chain.follow(Moves())
+    center = x.sum(axis=0) / (kappa + 3)
+    scale = np.eye(2) + x.T @ x - (kappa + 3) * np.outer(center, center)
+
+    def pivots():
+        root = from_band(chain.state.root[0]) / mixture.scale
+        gap = chain.state.mean[0] * mixture.scale + mixture.center - center
+        bartlett = root @ np.linalg.cholesky(scale)
+        return [
+            *stats.norm.cdf([*(root @ gap * (kappa + 3) ** 0.5), bartlett[1, 0]]),
+            *stats.chi2.cdf(bartlett.diagonal() ** 2, [dof + 2, dof + 3]),
+            stats.gamma.cdf(np.exp(chain.state.log_mass[0]), 4),
+        ]
+
+    fresh, mirrored = [], []
+    for _ in range(4000):
+        chain.advance(1)
+        fresh.append(pivots())
+        chain.run(engine.ITERATE, -2)
+        mirrored.append(pivots())
+    for first, second in zip(np.transpose(fresh), np.transpose(mirrored), strict=True):
+        assert stats.kstest(second, "uniform").pvalue > 1e-4
+        assert np.corrcoef(first, second)[0, 1] < -0.9
+
+
+@pytest.mark.parametrize("family", ["EVI", "EVV"])
+def test_a_far_fetched_shape_does_not_stick(family):
+    x = np.array([[0.0, 0.0, 0.0], [9.0, 1.0, 2.0], [7.0, 3.0, 1.0], [8.0, -2.0, 5.0]])
+    prior = px.ComponentPrior(np.array([1.0, 1e-7, 1.0]), 1.0, 6.0, 1.0)
+    mixture = specify(x, family, prior=prior, standardize=False, resolution=0)
+    chain = Chain(mixture, Rows(mixture), np.random.default_rng(0))
+    chain.set_labels(np.minimum(chain.rows.order, 1))
+    chain.guess_parameters()
+    chain.follow(Moves())
+    chain.state.own_root[0, :, 0] = [1e-2, 1e4, 1e-2]
+    chain.advance(200)
+    assert chain.state.own_root[0, 1, 0] < 30
