@@ -148,8 +148,7 @@ class Chain:
         self.latent = self.mixture.partition.draw_latent(self.latent, n, k, self.rng)
         self.make_room(k)
         self._tabulate()
-        # Python may have changed what they were drawn given, and each draw should have new noise.
-        self.state.drawn[:] = False
+        self.state.now["starting"] = True
         threads = min(self.threads, len(self.state.lanes))
         if pool is None or threads == 1 or self.schedule.work < _THREAD_WORK:
             self.run(engine.ITERATE, -2 * iterations)

@@ -22,10 +22,17 @@ from parsimix.samplers.kernels.parameters import (
 )
 from parsimix.samplers.kernels.rotations import draw_rotation
 from parsimix.samplers.kernels.state import SHARED_TURN, SPHERE, State
-from parsimix.samplers.kernels.variates import gamma, log_gamma_density, log_uniform, normal
+from parsimix.samplers.kernels.variates import (
+    gamma,
+    log_gamma_density,
+    log_uniform,
+    normal,
+    uniform,
+)
 
 # Exactly tied values would drive a learned scale to zero. The prior has 1e-9 of its mass below.
 _SMALLEST_SPREAD = 1e-19
+_DOF_STEPS = 6
 
 
 @kernel
@@ -132,15 +139,19 @@ def _set_dof(s: State, dof: float) -> None:
 @kernel
 def _draw_dof(s: State, rng: Generator) -> None:
     """Random walk on the log of ``dof - d - 1``, with the clusters' forms integrated out."""
-    now, least = s.now, len(s.scale) + 1.0
-    old, step = now.dof - least, normal(rng) * math.sqrt(10.0 / (least + 3.0))
-    new = old * math.exp(step)
-    log_ratio = now.dof_shape * step - now.dof_rate * (new - old) - log_density_given_prior(s)
-    _set_dof(s, least + new)
-    if log_uniform(rng) < log_ratio + log_density_given_prior(s):
-        band.fill(s.drawn, False)
-    else:
-        _set_dof(s, least + old)
+    now, d = s.now, len(s.scale)
+    least, density = d + 1.0, log_density_given_prior(s)
+    for _ in range(_DOF_STEPS):
+        # Large clusters pin it down and small ones do not, so steps of many lengths are tried.
+        step = normal(rng) * math.sqrt(10.0 / (d + 4.0) / (now.K * d) ** uniform(rng))
+        old = now.dof - least
+        new = old * math.exp(step)
+        _set_dof(s, least + new)
+        gain = log_density_given_prior(s) - density
+        if log_uniform(rng) < gain + now.dof_shape * step - now.dof_rate * (new - old):
+            density += gain
+        else:
+            _set_dof(s, least + old)
 
 
 @kernel
@@ -165,8 +176,11 @@ def draw_parameters(s: State, rng: Generator) -> None:
     """Update every parameter given the partition. Means are integrated out until the end."""
     now = s.now
     now.occam = 0.0
+    if now.starting:
+        # Python may have changed their prior, and each draw should have noise of its own.
+        band.fill(s.drawn, False)
     if now.dof_shape > 0.0:
-        if now.iteration % 2 == 0:
+        if now.starting:
             _draw_dof(s, rng)
         # Rows cannot say much about it, so its conditional is about one unit wide in the log.
         excess = now.dof - len(s.scale) - 1.0
@@ -195,3 +209,4 @@ def draw_parameters(s: State, rng: Generator) -> None:
         draw_gaussian(s, rng, k)
     if now.kappa_limit > 0.0:
         _draw_kappa(s, rng)
+    now.starting = False

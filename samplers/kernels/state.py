@@ -27,7 +27,7 @@ _INTEGERS = (
     # the blocked sweep in progress
     "first_row", "key",
     "stiff",  # the kind of split or merge in progress
-    "iteration", "measuring",
+    "iteration", "starting", "measuring",  # its number; whether it is a draw's first, or last
 )  # fmt: skip
 _FLOATS = (
     "discount", "kappa", "dof", "volume",
