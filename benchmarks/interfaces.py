@@ -126,10 +126,11 @@ def million() -> None:
 def wide() -> None:
     rows = {}
     with tempfile.TemporaryDirectory() as folder:
-        for family in ("EII", "VVI", "EEE", "EVV", "VVV", "VVE", "VEV"):
+        for family in (*px.families.index, "auto"):
             result, elapsed = timed(partial(fit, inputs()["600 × 30"], family), time.perf_counter)
             result.save(path := Path(folder, "fit.nc"))
             rows[family] = {"seconds": elapsed, "clusters": result.n_clusters}
+            rows[family]["converged"] = result.converged
             rows[family] |= {"file MB": path.stat().st_size / 1e6, "peak GB so far": _peak_gb()}
     show("600 × 30 with default settings; run it alone for a true peak", rows)
 

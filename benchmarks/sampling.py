@@ -7,6 +7,7 @@ import argparse
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import arviz as az
@@ -47,38 +48,45 @@ def small() -> None:
     show("Four chains of 10,000 draws on one core", rows)
 
 
-def _sweep_seconds(data: np.ndarray, threads: int, sweep_only: bool) -> float:
+def _sweep_times(data: np.ndarray) -> dict[str, float]:
+    """Median milliseconds. The cases take turns, so that a drifting machine slows them alike."""
     mixture = specify(data, **benchmark_prior(data.shape[1]))
-    chain = Chain(mixture, Rows(mixture), np.random.default_rng(0), threads=threads)
-    warm_up(chain, 1)
-    if sweep_only:
+    rows, count = Rows(mixture), max(4_000_000 // len(data), 8)
+    bare, twin, whole = (
+        Chain(mixture, rows, np.random.default_rng(0), threads=2) for _ in range(3)
+    )
+    for chain in (bare, twin, whole):
+        warm_up(chain, 1)
+    for chain in (bare, twin):
         chain.follow(Moves(blocked_sweeps=1))
-    count = 3_000_000 // len(data)
-    with ThreadPoolExecutor(threads) as pool:
-        times = [timed(lambda: chain.advance(count, pool), time.perf_counter)[1] for _ in range(15)]
-    return float(np.median(times)) / count
+    with ThreadPoolExecutor(2) as pool:
+        cases = {
+            "sweep": partial(bare.advance, count),
+            "sweep, 2 threads": partial(bare.advance, count, pool),
+            "sweep, 2 chains": lambda: list(
+                pool.map(Chain.advance, (bare, twin), [count // 2] * 2)
+            ),
+            "all moves": partial(whole.advance, count),
+            "all moves, 2 threads": partial(whole.advance, count, pool),
+        }
+        times = [[timed(call, time.perf_counter)[1] for call in cases.values()] for _ in range(25)]
+    return dict(zip(cases, 1e3 * np.median(times, axis=0) / count, strict=True))
 
 
 def sweep() -> None:
-    rows = {}
-    for n in (100_000, 1_000_000):
-        seconds = partial(_sweep_seconds, blobs(n).data)
-        rows[n] = {
-            "sweep, 1 thread": 1e3 * seconds(1, True),
-            "sweep, 2 threads": 1e3 * seconds(2, True),
-            "with all other moves": 1e3 * seconds(1, False),
-        }
+    rows = {n: _sweep_times(blobs(n).data) for n in (100_000, 1_000_000)}
     rows[100_000]["bayesm"] = 1e3 * bayesm(blobs(100_000).data, 1, 6, 0)[1] / 6
     show("Milliseconds for labels and parameters, 10 columns and 10 clusters", rows)
 
 
 def large(csv: str | None) -> None:
     sets = {
-        "blobs 10,000": (blobs(10_000).data, 1200),
-        "blobs 100,000": (blobs(100_000).data, 800),
+        f"blobs {n:,}, seed {seed}": (blobs(n, seed).data, 250)
+        for n in (10_000, 100_000)
+        for seed in range(3)
     }
     if csv:
-        sets[csv.split("/")[-1]] = (pd.read_csv(csv), 17_000)
+        sets[Path(csv).name] = (pd.read_csv(csv), 10_000)
     rows = {
         name: ours(data, draws=draws, **benchmark_prior(data.shape[1]))
         for name, (data, draws) in sets.items()

@@ -18,6 +18,8 @@ SPARSE = "test_enumeration.py::test_births_under_a_sparse_prior"
 JOINT = "test_joint_distribution.py::test_every_family_with_learned_hyperparameters"
 CELLS = "test_joint_distribution.py::test_missing_and_rounded_cells"
 GUESTS = "test_enumeration.py::test_long_moves_agree_with_the_collapsed_sweep[guests]"
+LONG_GUESTS = "test_enumeration.py::test_guest_sweeps_at_length"
+SHAPE = "test_sweeps.py::test_a_shape_follows_its_posterior"
 MIRROR = "test_sweeps.py::test_mirrored_parameters_follow_their_conditional"
 
 # name: (kernel file, right text, wrong text, test)
@@ -26,7 +28,7 @@ MUTANTS = {
     "blocked": ("blocked", "if_less(first[k], rank,", "if_less(-1.0, rank,", f"{ALONE}[VII]"),
     "opposite": ("blocked", "allowed + share * odds", "allowed + 0.5 * odds", f"{ALONE}[VII]"),
     "guests_join": ("guests", " - math.log(s.count[k] - s.now.discount)", "", GUESTS),
-    "guests_leave": ("guests", "s.count[k] - 1 - s.now", "s.count[k] - s.now", f"{ALONE}[VVV]"),
+    "guests_leave": ("guests", "s.count[k] - 1 - s.now", "s.count[k] - s.now", LONG_GUESTS),
     "births": ("births", " + (count[old] == 2.0)", "", SPARSE),
     "split": ("split_merge", "size * (size - 1.0)", "size * size", f"{ALONE}[VVV]"),
     "new_shape": (
@@ -35,7 +37,7 @@ MUTANTS = {
         "(half_total - 0.5) * math.log",
         f"{ALONE}[EVV]",
     ),
-    "shape": ("shapes", " - (new - old))", " - 0.9 * (new - old))", f"{ALONE}[EVV]"),
+    "shape": ("shapes", " - (new - old))", " - 0.5 * (new - old))", SHAPE),
     "new_rotation": ("rotations", "extra * math.log(abs(cos))", "0.0", f"{ALONE}[EEV]"),
     "mirror_gamma": ("variates", "(3.0 * shape - 1.0) *", "(3.0 * shape - 3.0) *", MIRROR),
     "mirror_mean": (
@@ -44,7 +46,7 @@ MUTANTS = {
         "sqrt(s.count[k])\n\n",
         MIRROR,
     ),
-    "kappa": ("shared", "1.0 + 0.5 * now.K * len", "0.5 * now.K * len", f"{JOINT}[13-VVV]"),
+    "kappa": ("shared", "1.0 + 0.5 * now.K * len", "2.0 + 0.5 * now.K * len", f"{JOINT}[13-VVV]"),
     "dof": ("shared", "now.dof_shape * step", "(now.dof_shape - 1) * step", f"{JOINT}[13-VVV]"),
     "scale": ("shared", "shape, 0.5 * precision", "shape, 0.4 * precision", f"{JOINT}[13-VVV]"),
     "form": ("shared", "float(now.n))", "now.n - 1.0)", f"{JOINT}[6-EEE]"),

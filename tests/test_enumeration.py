@@ -106,6 +106,13 @@ def test_rotations_proposed_in_four_columns(family, log_priors):
     case.assert_matches(sample_with(mixture, MOVES["split_merge"], 3000), log_priors["py"])
 
 
+def test_guest_sweeps_at_length(log_priors):
+    """The blocked sweep that they need does much of their work, and hides a small fault."""
+    case = Case("VVV", 3)
+    mixture = specify(case.x, "VVV", PRIORS["py"][0], **case.options, resolution=0)
+    case.assert_matches(sample_with(mixture, MOVES["guests"], 30_000), log_priors["py"])
+
+
 def test_births_under_a_sparse_prior():
     """Here most births are refused, so every term of their ratio shows."""
     case = Case("EEE", 2)

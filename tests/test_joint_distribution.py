@@ -52,7 +52,7 @@ def test_the_defaults_as_they_are():
 
 
 def _mixture(family, d, partition=None):
-    prior = px.ComponentPrior(0.3, 0.5, d + 3.0, np.diag(np.arange(2.0, d + 2)) + 0.5)
+    prior = px.ComponentPrior(0.3, 0.5, d + 3.0, 0.2 * np.diag(np.arange(2.0, d + 2)) + 2.0)
     x = np.random.default_rng(0).normal(size=(5, d))
     return specify(x, family, partition or px.FiniteMixture(3), prior, resolution=0)
 

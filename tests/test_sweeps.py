@@ -1,4 +1,4 @@
-"""The blocked sweep's bookkeeping, its threads, and the mirrored draws between sweeps."""
+"""The blocked sweep's bookkeeping, its threads, and the parameter draws between sweeps."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -105,15 +105,40 @@ def test_mirrored_parameters_follow_their_conditional():
         assert np.corrcoef(first, second)[0, 1] < -0.9
 
 
+def test_a_shape_follows_its_posterior():
+    """One cluster in two columns, where the shape is one number and the volume integrates out."""
+    x, kappa, dof = np.array([[0.0, 0.1], [4.0, 0.3], [-3.0, -0.2]]), 1.0, 3.0
+    prior = px.ComponentPrior(0.0, kappa, dof, 1.0)
+    mixture = specify(x, "EVI", px.FiniteMixture(1), prior, standardize=False, resolution=0)
+    chain = Chain(mixture, Rows(mixture), np.random.default_rng(0))
+    warm_up(chain, 0)
+    chain.follow(Moves())
+    sampled = np.empty(20_000)
+    for draw in range(len(sampled)):
+        chain.advance(10)
+        deviations = mixture.scale / chain.state.own_root[0, :, 0]
+        sampled[draw] = np.log(deviations[0] / deviations[1])
+
+    squares = (x**2).sum(axis=0) - x.sum(axis=0) ** 2 / (kappa + 3)
+    grid = np.linspace(-15, 15, 30_001)
+    trace = squares[0] * np.exp(-grid) + squares[1] * np.exp(grid)
+    density = np.cosh(grid) ** -dof * (1 + trace) ** -(dof / 2 + 3)
+    levels = np.interp(sampled, grid, density.cumsum() / density.sum())
+    assert stats.kstest(levels, "uniform").pvalue > 1e-4
+
+
+@pytest.mark.parametrize("rows", [1, 2])
 @pytest.mark.parametrize("family", ["EVI", "EVV"])
-def test_a_far_fetched_shape_does_not_stick(family):
-    x = np.array([[0.0, 0.0, 0.0], [9.0, 1.0, 2.0], [7.0, 3.0, 1.0], [8.0, -2.0, 5.0]])
+def test_a_far_fetched_shape_does_not_stick(family, rows):
+    """The first rows say nothing against a cluster that is flat along the second column."""
+    x = np.array([[0.0, 0.0, 0.0], [6.0, 0.0, -5.0], [7.0, 3.0, 1.0], [8.0, -2.0, 5.0]])
     prior = px.ComponentPrior(np.array([1.0, 1e-7, 1.0]), 1.0, 6.0, 1.0)
     mixture = specify(x, family, prior=prior, standardize=False, resolution=0)
     chain = Chain(mixture, Rows(mixture), np.random.default_rng(0))
-    chain.set_labels(np.minimum(chain.rows.order, 1))
+    chain.set_labels((chain.rows.order >= rows).astype(int))
     chain.guess_parameters()
     chain.follow(Moves())
+    chain.state.own_root[0] = 0.0
     chain.state.own_root[0, :, 0] = [1e-2, 1e4, 1e-2]
     chain.advance(200)
-    assert chain.state.own_root[0, 1, 0] < 30
+    assert chain.state.own_root[0, 1, 0] < 100

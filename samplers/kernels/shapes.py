@@ -37,17 +37,16 @@ def trace_against(s: State, matrix: ndarray, root: ndarray) -> float:
 
 @inlined
 def _excess_dof(s: State) -> float:
+    """The dof that match M's curvature are its size, ``det(M) ** (1 / d)``, plus about this."""
     return min(0.5 * (len(s.scale) + 1) if s.now.form == MATRIX else 1.0, 0.75 * s.now.dof)
 
 
 @kernel
-def _match(s: State, squares: ndarray, t: float) -> tuple[float, float]:
-    """Set M and its root; return dof to match its curvature, and half its log determinant."""
+def _set_scale(s: State, squares: ndarray, t: float) -> float:
+    """Set M and its root, and return its size."""
     band.combine(t, s.scale, 1.0 / s.now.volume, squares, s.forms[_M])
     band.copy(s.forms[_M], s.forms[_ROOT])
-    half_log_determinant = band.to_root(s.forms[_ROOT])
-    dof = math.exp(2.0 * half_log_determinant / len(squares)) + _excess_dof(s)
-    return max(s.now.dof, dof), half_log_determinant
+    return math.exp(2.0 * band.to_root(s.forms[_ROOT]) / len(squares))
 
 
 @kernel
@@ -63,13 +62,15 @@ def propose(s: State, rng: Generator, k: int, squares: ndarray, fresh: bool) -> 
     d, root = len(squares), s.forms[_ROOT]
     band.copy(s.scale, root)
     t = (s.now.dof - _excess_dof(s)) * math.exp(-2.0 * band.factor(root) / d)
-    dof, half_log_determinant = _match(s, squares, t)
-    for _ in range(2):
-        t = s.now.dof * d / (dof * trace_against(s, s.scale, root))
-        dof, half_log_determinant = _match(s, squares, t)
+    dof = size = 0.0
+    for refinement in range(3):
+        if refinement > 0:
+            t = s.now.dof * d / (dof * trace_against(s, s.scale, root))
+        size = _set_scale(s, squares, t)
+        dof = max(s.now.dof, size + _excess_dof(s))
     if fresh:
         _draw(s, rng, dof, s.own_root[k])
-    normalizer = forms.log_normalizer(s, dof, half_log_determinant)
+    normalizer = forms.log_normalizer(s, dof, 0.5 * d * math.log(size))
     return log_density(s, dof, normalizer, trace_against(s, s.forms[_M], s.own_root[k]))
 
 
@@ -79,7 +80,11 @@ def update(s: State, rng: Generator, k: int, squares: ndarray) -> None:
 
     Given t the proposal has the heavier tails, so the chain cannot stick in a far-fetched shape.
     """
-    dof, _ = _match(s, squares, 1.0 / s.volume[k])
+    size = _set_scale(s, squares, 1.0 / s.volume[k])
+    # A small M leaves the shape free over many orders of magnitude, so the dof near their floor.
+    firmness = 1.0 / (1.0 + math.log1p(1.0 / size))
+    floor = len(squares) - 1.0 if s.now.form == MATRIX else 0.0
+    dof = max(size + firmness * _excess_dof(s), floor + firmness)
     candidate = s.forms[_ROOT]
     _draw(s, rng, dof, candidate)
     old, new = (
