@@ -75,7 +75,7 @@ def _sweep_times(data: np.ndarray) -> dict[str, float]:
 
 def sweep() -> None:
     rows = {n: _sweep_times(blobs(n).data) for n in (100_000, 1_000_000)}
-    rows[100_000]["bayesm"] = 1e3 * bayesm(blobs(100_000).data, 1, 6, 0)[1] / 6
+    rows[100_000]["bayesm"] = 1e3 * bayesm(blobs(100_000).data, 1, 3, 0)[1] / 3
     show("Milliseconds for labels and parameters, 10 columns and 10 clusters", rows)
 
 

@@ -23,6 +23,7 @@ from parsimix.samplers.kernels.collapsed import collapsed_sweep
 from parsimix.samplers.kernels.compiler import OPTIONS, by_reference, kernel
 from parsimix.samplers.kernels.evidence import log_weight
 from parsimix.samplers.kernels.guests import sweep_guests
+from parsimix.samplers.kernels.lanes import TILE
 from parsimix.samplers.kernels.measures import log_density_given_prior, measure
 from parsimix.samplers.kernels.shared import draw_parameters, refresh
 from parsimix.samplers.kernels.split_merge import split_or_merge
@@ -97,7 +98,7 @@ def _door(sources_digest: int) -> Any:
 
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-run = _door(zlib.crc32(_SOURCES) + 1)
+run = _door(zlib.crc32(_SOURCES) + TILE)
 
 
 class _Announce(event.Listener):

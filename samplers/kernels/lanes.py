@@ -13,12 +13,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
 from parsimix.samplers.kernels.compiler import inlined
 
-TILE = 32
+# Four vector registers' worth: fewer leave the arithmetic waiting, and more spill to memory.
+TILE = 32 if "+avx512f" in get_host_cpu_features() else 16
 Lanes = Any
 
 _FLOATS = ir.VectorType(ir.DoubleType(), TILE)

@@ -14,7 +14,7 @@ UNTURNED, SHARED_TURN, OWN_TURN = (int(turn) for turn in Turn)
 # Slots past the capacity, where moves build the clusters that they propose.
 SPARE_SLOTS = 3
 # Threads share a sweep by blocks of rows, whose number depends on the rows alone.
-_BLOCK_TILES, _MOST_BLOCKS = 128, 32
+_BLOCK_ROWS, _MOST_BLOCKS = 4096, 32
 
 _INTEGERS = (
     # the family
@@ -170,7 +170,7 @@ def new_state(family: Family, tiles: ndarray, lower: ndarray, upper: ndarray, n:
     """Allocate a state over the given data, with no clusters and its priors unset."""
     d = lower.shape[1]
     padded = len(tiles) // d * TILE
-    blocks = int(np.clip(padded // TILE // _BLOCK_TILES, 1, _MOST_BLOCKS))
+    blocks = int(np.clip(padded // _BLOCK_ROWS, 1, _MOST_BLOCKS))
     now = np.zeros(1, SCALARS)[0]
     for trait in _INTEGERS[:5]:
         now[trait] = getattr(family, trait)
