@@ -11,6 +11,7 @@ import numpy as np
 
 from parsimix.models.mixture import Mixture
 from parsimix.samplers import export
+from parsimix.samplers.aiming import aim_pair_births
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.hyperpriors import StandaloneHyperpriors
 from parsimix.samplers.kernels import engine
@@ -39,7 +40,8 @@ def simulate_jointly(
     warm_up(chain, 0)
     everything = Moves(rows.n * mixture.family.conjugate, 2, 1, 4, 1, int(recorder is not None))
     if sweeps_guests(mixture.family):
-        everything = everything._replace(guest_sweeps=1, log_guest_mass=0.5)
+        everything = everything._replace(guest_sweeps=1, log_guest_mass=0.5, pair_births=2)
+        aim_pair_births(chain)
     chain.follow(moves or everything)
     draws, data = [], []
     for _ in range(n_draws + n_draws // 20):

@@ -25,6 +25,7 @@ class Moves(NamedTuple):
     cell_period: int = 0  # iterations between updates of the latent cells
     guest_sweeps: int = 0  # after each blocked sweep
     log_guest_mass: float = -math.inf
+    pair_births: int = 0
 
 
 class Schedule(NamedTuple):
@@ -93,13 +94,22 @@ def plan(family: Family, n: int, d: int, k: int, cell_period: int, searching: bo
     period = 1 if searching else 4
     attempts = int(np.clip(round(period * share * base / cost.split_merge), period, 4 * k * k))
     births = int(np.clip(0.1 * base / cost.birth, 3, max(3, n)))
-    work = base + attempts * cost.split_merge / period + births * cost.birth
+    pair_births = births // 4 if guest_sweeps else 0
+    work = base + attempts * cost.split_merge / period + (births + pair_births) * cost.birth
     work += guest_sweeps * cost.sweep / (k + 1) + (cost.cells / cell_period if cell_period else 0)
 
     # Overrelaxation starts afresh in each draw, so it needs a few iterations to tell.
     fewest = 1 if collapsed_rows else int(np.clip(10 * _LONGEST_DRAW / work, 1, 3))
     iterations = max(round(_SHORTEST_DRAW / work), min(8, int(_LONGEST_DRAW / work)), fewest)
     moves = Moves(
-        collapsed_rows, attempts, period, births, 1, cell_period, guest_sweeps, math.log(guest_mass)
+        collapsed_rows=collapsed_rows,
+        split_merges=attempts,
+        split_period=period,
+        births=births,
+        blocked_sweeps=1,
+        cell_period=cell_period,
+        guest_sweeps=guest_sweeps,
+        log_guest_mass=math.log(guest_mass),
+        pair_births=pair_births,
     )
     return Schedule(moves, iterations, float(work))

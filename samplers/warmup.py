@@ -7,6 +7,7 @@ fourfold at a time, since a cluster that should not be there dies far faster whi
 import numpy as np
 
 from parsimix.models.families import Turn
+from parsimix.samplers.aiming import aim_births, aim_pair_births
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.kernels import engine
 from parsimix.samplers.kernels.state import from_tiles
@@ -51,7 +52,9 @@ def warm_up(chain: Chain, index: int) -> None:
         n = min(4 * n, total)
         _admit(chain, n)
         _settle(chain, 8)
-    _aim_births(chain)
+    aim_births(chain)
+    if chain.schedule.moves.pair_births:
+        aim_pair_births(chain)
 
 
 def _start(chain: Chain, n: int, k: int, metric: float | np.ndarray) -> None:
@@ -105,11 +108,3 @@ def _admit(chain: Chain, n: int) -> None:
     chain.follow(Moves(blocked_sweeps=1))
     chain.run(engine.ITERATE, -3, -2)  # the half of an iteration that is the sweep
     chain.set_labels(np.concatenate([kept, state.labels[before:n]]))
-
-
-def _aim_births(chain: Chain) -> None:
-    """Make half of all births try the rows of lowest density, which most often stand alone."""
-    n = chain.rows.n
-    interest = np.empty(n)
-    interest[np.argsort(chain.state.host_density.ravel()[:n])] = 1 / (np.arange(n) + 20)
-    chain.state.interest[:] = (interest + interest.mean()).cumsum()

@@ -30,6 +30,7 @@ MUTANTS = {
     "guests_join": ("guests", " - math.log(s.count[k] - s.now.discount)", "", GUESTS),
     "guests_leave": ("guests", "s.count[k] - 1 - s.now", "s.count[k] - s.now", LONG_GUESTS),
     "births": ("births", " + (count[old] == 2.0)", "", SPARSE),
+    "pairs": ("births", " + log_cohesion(s, k)", "", f"{ALONE}[VVV]"),
     "split": ("split_merge", "size * (size - 1.0)", "size * size", f"{ALONE}[VVV]"),
     "new_shape": (
         "shapes",

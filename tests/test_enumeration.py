@@ -7,6 +7,7 @@ from scipy.special import logsumexp, softmax
 
 import parsimix as px
 from parsimix.models.mixture import specify
+from parsimix.samplers.aiming import aim_pair_births
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.integration import integrated_likelihood
 from parsimix.samplers.rows import Rows
@@ -29,6 +30,7 @@ MOVES = {
     # The blocked sweep keeps K, so it needs one birth or death to reach every partition.
     "blocked": Moves(births=1, blocked_sweeps=1),
     "guests": Moves(births=1, blocked_sweeps=1, guest_sweeps=4, log_guest_mass=0.5),
+    "pairs": Moves(births=1, blocked_sweeps=1, pair_births=12),
 }
 
 
@@ -61,6 +63,7 @@ def sample_with(mixture, moves, draws):
     rows = Rows(mixture)
     chain = Chain(mixture, rows, np.random.default_rng(0))
     warm_up(chain, 0)
+    aim_pair_births(chain)
     chain.follow(moves)
     labels = np.empty((draws, rows.n), int)
     for draw in labels:
@@ -92,7 +95,8 @@ def test_fit_follows_the_posterior_under_every_partition_prior(family, d, log_pr
 def test_each_move_alone_follows_the_posterior(family, log_priors):
     case = Case(family, 3)
     mixture = specify(case.x, family, PRIORS["py"][0], **case.options, resolution=0)
-    applies = {"collapsed": mixture.family.conjugate, "guests": sweeps_guests(mixture.family)}
+    applies = dict.fromkeys(("guests", "pairs"), sweeps_guests(mixture.family))
+    applies["collapsed"] = mixture.family.conjugate
     for name, moves in MOVES.items():
         if applies.get(name, True):
             case.assert_matches(sample_with(mixture, moves, 3000), log_priors["py"])

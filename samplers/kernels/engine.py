@@ -16,7 +16,7 @@ from numpy.random import Generator
 
 from parsimix.models.families import FAMILIES
 from parsimix.samplers.kernels import blocked
-from parsimix.samplers.kernels.births import birth_or_death
+from parsimix.samplers.kernels.births import birth_or_death, pair_birth_or_death, score_pairs
 from parsimix.samplers.kernels.cells import draw_cells
 from parsimix.samplers.kernels.clusters import group_members
 from parsimix.samplers.kernels.collapsed import collapsed_sweep
@@ -35,6 +35,7 @@ ADOPT = 2  # first values for the parameters that do not integrate out
 ITERATE = 3
 HELP = 4  # with the blocked sweep of another thread
 LOG_PRIOR = 5  # return the density of data and state as a function of the hyperparameters
+SCORE_PAIRS = 6
 
 _RECOUNT_EVERY = 128
 
@@ -58,6 +59,8 @@ def _move(s: State, rng: Generator) -> None:
         recount(s)
     for _ in range(now.births):
         birth_or_death(s, rng)
+    for _ in range(now.pair_births if len(s.pairs) else 0):
+        pair_birth_or_death(s, rng)
     if now.blocked_sweeps:
         blocked.begin_sweep(s, rng)
 
@@ -79,6 +82,8 @@ def _door(sources_digest: int) -> Any:
         refresh(s)
         if task == LOG_PRIOR:
             return log_density_given_prior(s)
+        if task == SCORE_PAIRS:
+            score_pairs(s, rng)
         if task == ADOPT:
             for k in range(s.now.K):
                 log_weight(s, rng, k, True)

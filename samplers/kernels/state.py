@@ -23,7 +23,7 @@ _INTEGERS = (
     "n", "K", "capacity",
     # how much of each move an iteration makes
     "collapsed_rows", "split_merges", "split_period", "births", "blocked_sweeps", "cell_period",
-    "guest_sweeps",
+    "guest_sweeps", "pair_births",
     # the blocked sweep in progress
     "first_row", "key",
     "stiff",  # the kind of split or merge in progress
@@ -58,6 +58,8 @@ class State(NamedTuple):
     members: ndarray  # rows grouped by cluster
     pool: ndarray  # rows of the clusters being split or merged
     interest: ndarray  # cumulative chance of proposing each row as a new cluster
+    pairs: ndarray  # (pairs, 2) rows that are proposed together
+    pair_interest: ndarray  # their cumulative chances
     host_density: ndarray  # (tiles, TILE) log of mass × density, summed over all but guests
     tile_sums: ndarray  # (tiles, 2) of the log mixture density and of the labels' entropy
 
@@ -187,6 +189,8 @@ def new_state(family: Family, tiles: ndarray, lower: ndarray, upper: ndarray, n:
         members=np.zeros(n, np.int32),
         pool=np.zeros(n, np.int32),
         interest=np.arange(1.0, n + 1),
+        pairs=np.zeros((0, 2), np.int64),
+        pair_interest=np.zeros(0),
         host_density=_aligned(padded // TILE, TILE),
         tile_sums=np.zeros((padded // TILE, 2)),
         log_v=np.zeros(3),
