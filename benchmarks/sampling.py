@@ -86,7 +86,7 @@ def large(csv: str | None) -> None:
         for seed in range(3)
     }
     if csv:
-        sets[Path(csv).name] = (pd.read_csv(csv), 10_000)
+        sets[Path(csv).name] = (pd.read_csv(csv), 8000)
     rows = {
         name: ours(data, draws=draws, **benchmark_prior(data.shape[1]))
         for name, (data, draws) in sets.items()

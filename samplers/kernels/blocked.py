@@ -14,7 +14,7 @@ from numpy.random import Generator
 from parsimix.samplers.kernels import band, lanes
 from parsimix.samplers.kernels.clusters import is_guest
 from parsimix.samplers.kernels.compiler import atomic_add, atomic_set, inlined, kernel
-from parsimix.samplers.kernels.lanes import TILE, broadcast, if_less, load, store
+from parsimix.samplers.kernels.lanes import TILE, Lanes, broadcast, if_less, load, store
 from parsimix.samplers.kernels.state import State
 from parsimix.samplers.kernels.tallies import commit, flush, stage
 from parsimix.samplers.kernels.variates import accumulate, below
@@ -51,6 +51,45 @@ def begin_sweep(s: State, rng: Generator) -> None:
 
 
 @inlined
+def _score_tile(s: State, tile: int, table: ndarray) -> Lanes:
+    """Leave the log of mass × density in `table`, a row for each cluster; return the largest."""
+    tiles, roots, centers, log_peak = s.tiles, s.root, s.center, s.log_peak
+    largest, d = broadcast(-math.inf), centers.shape[1]
+    for k in range(s.now.K):
+        # The next tile arrives a little at a time, behind the arithmetic.
+        j = k
+        while j < d:
+            lanes.prefetch(tiles, (tile + 1) * d + j)
+            j += s.now.K
+        score = log_peak[k] - 0.5 * lanes.squared_distances(tiles, tile, roots[k], centers[k])
+        store(table, k, score)
+        largest = lanes.maximum(score, largest)
+    return largest
+
+
+@inlined
+def _weigh_tile(s: State, tile: int, table: ndarray, largest: Lanes) -> None:
+    """Turn the scores in `table` into odds, and note what `measure` and the guests need of them."""
+    now = s.now
+    surprise = total = hosts = broadcast(0.0)
+    for k in range(now.K):
+        score = load(table, k) - largest
+        odds = lanes.exp(score)
+        surprise = surprise - odds * score
+        store(table, k, odds)
+    if now.measuring or now.guest_sweeps:
+        for k in range(now.K):
+            total = total + load(table, k)
+            hosts = hosts + load(table, k) * (0.0 if is_guest(s, k) else 1.0)
+        store(s.host_density, tile, largest + lanes.log(hosts + 1e-300))
+    if now.measuring:
+        row, log_total = lanes.counting() + tile * TILE, lanes.log(total)
+        density, entropy = largest + log_total, log_total + surprise / total
+        s.tile_sums[tile, 0] = lanes.total(if_less(row, now.n, density, 0.0))
+        s.tile_sums[tile, 1] = lanes.total(if_less(row, now.n, entropy, 0.0))
+
+
+@inlined
 def _draw_tile(s: State, tile: int, table: ndarray) -> int:
     """Leave a tile's new labels in `table`'s last row, and return a bit for each that differs.
 
@@ -59,40 +98,21 @@ def _draw_tile(s: State, tile: int, table: ndarray) -> int:
     A row's random number depends on its position alone, and not on which thread takes it.
     """
     now, first, n_clusters = s.now, s.first, s.now.K
-    tiles, roots, centers, log_peak = s.tiles, s.root, s.center, s.log_peak
-    largest = broadcast(-math.inf)
-    d = centers.shape[1]
-    for k in range(n_clusters):
-        # The next tile arrives a little at a time, behind the arithmetic.
-        for j in range(k, d, n_clusters):
-            lanes.prefetch(tiles, (tile + 1) * d + j)
-        score = log_peak[k] - 0.5 * lanes.squared_distances(tiles, tile, roots[k], centers[k])
-        store(table, k, score)
-        largest = lanes.maximum(score, largest)
+    _weigh_tile(s, tile, table, _score_tile(s, tile, table))
     row = lanes.counting() + tile * TILE
     rank = if_less(row, now.first_row, row + now.n, row) - now.first_row
     old, share = lanes.load_whole(s.labels, tile), lanes.uniforms(now.key, tile * TILE)
-    total = hosts = allowed = surprise = point = broadcast(0.0)
+    allowed = point = broadcast(0.0)
     for k in range(n_clusters):
-        score = load(table, k) - largest
-        odds = lanes.exp(score)
-        total, surprise = total + odds, surprise - odds * score
-        hosts = hosts + odds * (0.0 if is_guest(s, k) else 1.0)
+        odds = load(table, k)
         point = if_less(k - 1, old, allowed + share * odds, point)
-        allowed = if_less(first[k], rank, allowed + odds, allowed)
+        allowed = allowed + if_less(first[k], rank, odds, 0.0)
         store(table, k, allowed)
     half = 0.5 * allowed
     target = if_less(point, half, point + half, point - half)
     new = broadcast(0.0)
     for k in range(n_clusters - 1):
-        new = if_less(target, load(table, k), new, new + 1.0)
-    if now.measuring or now.guest_sweeps:
-        store(s.host_density, tile, largest + lanes.log(hosts + 1e-300))
-    if now.measuring:
-        log_total = lanes.log(total)
-        density, entropy = largest + log_total, log_total + surprise / total
-        s.tile_sums[tile, 0] = lanes.total(if_less(row, now.n, density, 0.0))
-        s.tile_sums[tile, 1] = lanes.total(if_less(row, now.n, entropy, 0.0))
+        new = new + if_less(target, load(table, k), 0.0, 1.0)
     # A row stays put when every cluster open to it has underflowed, whichever it is in.
     new = if_less(target, allowed - _UNDERFLOW, new, old)
     store(table, len(table) - 1, new)

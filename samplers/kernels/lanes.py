@@ -231,10 +231,11 @@ def exp(x: Lanes) -> Lanes:
     x = maximum(x, -700.0)
     rounded = x * (1 / _LOG_2) + _ROUNDER
     rest = x - (rounded - _ROUNDER) * _LOG_2
-    series = broadcast(_EXP_SERIES[0])
-    for term in range(1, len(_EXP_SERIES)):
-        series = series * rest + _EXP_SERIES[term]
-    return series * _low_bits_to_exponent(rounded, 0.0)
+    # Odd and even powers are summed apart, so that neither waits for the other.
+    odd, even, square = broadcast(_EXP_SERIES[0]), broadcast(_EXP_SERIES[1]), rest * rest
+    for term in range(2, len(_EXP_SERIES), 2):
+        odd, even = odd * square + _EXP_SERIES[term], even * square + _EXP_SERIES[term + 1]
+    return (odd * rest + even) * _low_bits_to_exponent(rounded, 0.0)
 
 
 @inlined
