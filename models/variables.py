@@ -8,8 +8,9 @@ from parsimix.models.covariances import axis_dims, part_dims
 from parsimix.models.mixture import Mixture
 from parsimix.models.partitions import DirichletProcess
 
-# PyMC leaves names like these out of its results, and so out of its convergence checks.
-FREE_LABELS = "labels_free__"
+# PyMC leaves names like these out of its results, and so out of its convergence checks. It
+# takes "a_b__" for a transform of "a" and would check that, so the first word is not "labels".
+FREE_LABELS = "free_labels__"
 LATENT_CELLS = "cells_latent__"
 DIMENSIONS = ("row", "component", "stick", "column", "column_2", "axis")
 

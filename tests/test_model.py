@@ -9,6 +9,7 @@ import enumeration
 import numpy as np
 import pymc as pm
 import pytest
+from pymc.stats.convergence import run_convergence_checks
 from scipy import stats
 from scipy.special import gammaln
 
@@ -71,7 +72,7 @@ def test_log_density_matches_scipy(family):
 def test_partition_density_of_a_pitman_yor_model():
     model = px.mixture_model(ROWS, "EII", partition=px.PitmanYor(2.0, 0.4), resolution=0)
     drawn, point = drawn_point(model)
-    terms = [model["real_sizes"], model["labels_free__"]]
+    terms = [model["real_sizes"], model["free_labels__"]]
     sizes = drawn["sizes"][: drawn["K"]]
     canonical = np.argsort(np.argsort(np.unique(drawn["labels"], return_index=True)[1]))
     size_biased_order = np.log(sizes / sizes[::-1].cumsum()[::-1]).sum()
@@ -116,6 +117,15 @@ def test_plain_sample_raises_no_alarm_and_predicts_from_the_posterior(partition,
     assert az.plot_trace(idata, var_names=["K", "entropy"]) is not None
     first = new["posterior_predictive"]["x"].values[..., 0]
     assert np.mean(np.minimum(abs(first), abs(first - 12)) < 4) > 0.95
+
+
+def test_pymc_checks_neither_the_label_nor_the_latent_cell_of_every_row():
+    with px.mixture_model(groups().round(1), "EII", truncation=12) as model:
+        idata = pm.sample(100, tune=0, chains=2, cores=1, random_seed=0, **QUICK)
+    # 100 draws a chain cannot give every variable 100 effective ones, so the warning lists them.
+    checked = set(run_convergence_checks(idata, model)[-1].extra.data_vars)
+    assert "means" in checked and checked <= {variable.name for variable in model.free_RVs}
+    assert not any("labels" in name or "cells" in name for name in checked)
 
 
 def test_every_draw_has_finite_density():
