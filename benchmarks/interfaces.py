@@ -74,7 +74,7 @@ def _time_calls(data: np.ndarray, path: Path) -> dict[str, float]:
 
 
 def calls() -> None:
-    logging.getLogger("pymc").setLevel(logging.ERROR)
+    logging.getLogger("pymc").setLevel(logging.CRITICAL)  # it would ask for more draws
     with tempfile.TemporaryDirectory() as folder:
         _time_calls(px.datasets.iris().to_numpy(), Path(folder, "fit.nc"))  # fills the caches
         columns = {name: _time_calls(x, Path(folder, "fit.nc")) for name, x in inputs().items()}

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from common import QUIET, benchmark_prior, blobs, mixing, run_r, show, timed
+from threadpoolctl import threadpool_limits
 
 import parsimix as px
 from parsimix.models.mixture import specify
@@ -70,7 +71,17 @@ def _sweep_times(data: np.ndarray) -> dict[str, float]:
             "all moves, 2 threads": partial(whole.advance, count, pool),
         }
         times = [[timed(call, time.perf_counter)[1] for call in cases.values()] for _ in range(25)]
-    return dict(zip(cases, 1e3 * np.median(times, axis=0) / count, strict=True))
+    found = dict(zip(cases, 1e3 * np.median(times, axis=0) / count, strict=True))
+    return {"K": bare.n_clusters, "floor": _floor(*data.shape, bare.n_clusters)} | found
+
+
+def _floor(n: int, d: int, k: int) -> float:
+    """Milliseconds for a sweep's multiply-adds, at the best rate of a matrix product here."""
+    distance, exponential_and_choice = d * (d + 3) / 2, 25
+    square = np.ones((1500, 1500))
+    with threadpool_limits(1):
+        seconds = min(timed(lambda: square @ square)[1] for _ in range(10))
+    return 1e3 * n * k * (distance + exponential_and_choice) * seconds / len(square) ** 3
 
 
 def sweep() -> None:
