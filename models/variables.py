@@ -10,7 +10,7 @@ from parsimix.models.partitions import DirichletProcess
 
 # PyMC leaves names like these out of its results, and so out of its convergence checks. It
 # takes "a_b__" for a transform of "a" and would check that, so the first word is not "labels".
-FREE_LABELS = "free_labels__"
+FREE_LABELS = "assignments_free__"
 LATENT_CELLS = "cells_latent__"
 DIMENSIONS = ("row", "component", "stick", "column", "column_2", "axis")
 

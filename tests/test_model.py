@@ -72,7 +72,7 @@ def test_log_density_matches_scipy(family):
 def test_partition_density_of_a_pitman_yor_model():
     model = px.mixture_model(ROWS, "EII", partition=px.PitmanYor(2.0, 0.4), resolution=0)
     drawn, point = drawn_point(model)
-    terms = [model["real_sizes"], model["free_labels__"]]
+    terms = [model["real_sizes"], model["assignments_free__"]]
     sizes = drawn["sizes"][: drawn["K"]]
     canonical = np.argsort(np.argsort(np.unique(drawn["labels"], return_index=True)[1]))
     size_biased_order = np.log(sizes / sizes[::-1].cumsum()[::-1]).sum()
@@ -125,7 +125,7 @@ def test_pymc_checks_neither_the_label_nor_the_latent_cell_of_every_row():
     # 100 draws a chain cannot give every variable 100 effective ones, so the warning lists them.
     checked = set(run_convergence_checks(idata, model)[-1].extra.data_vars)
     assert "means" in checked and checked <= {variable.name for variable in model.free_RVs}
-    assert not any("labels" in name or "cells" in name for name in checked)
+    assert not any(name.endswith("__") for name in checked)
 
 
 def test_every_draw_has_finite_density():
