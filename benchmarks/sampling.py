@@ -25,9 +25,9 @@ from parsimix.samplers.schedule import Moves
 from parsimix.samplers.warmup import warm_up
 
 
-def ours(data: Any, **options: Any) -> dict[str, float]:
+def ours(data: Any, seed: int = 0, **options: Any) -> dict[str, float]:
     """Everything that `fit` does is on the clock: checks, warm-up, tuning and building idata."""
-    fit, seconds = timed(lambda: px.fit(data, cores=1, random_seed=0, **QUIET, **options))
+    fit, seconds = timed(lambda: px.fit(data, cores=1, random_seed=seed, **QUIET, **options))
     return mixing(fit.idata["posterior"], seconds)
 
 
@@ -92,15 +92,16 @@ def sweep() -> None:
 
 def large(csv: str | None) -> None:
     sets = {
-        f"blobs {n:,}, seed {seed}": (blobs(n, seed).data, 250)
+        f"blobs {n:,}, seed {seed}": (blobs(n, seed).data, 250, 0)
         for n in (10_000, 100_000)
         for seed in range(3)
     }
     if csv:
-        sets[Path(csv).name] = (pd.read_csv(csv), 8000)
+        table = pd.read_csv(csv)
+        sets |= {f"{Path(csv).name}, seed {seed}": (table, 10_000, seed) for seed in range(3)}
     rows = {
-        name: ours(data, draws=draws, **benchmark_prior(data.shape[1]))
-        for name, (data, draws) in sets.items()
+        name: ours(data, seed, draws=draws, **benchmark_prior(data.shape[1]))
+        for name, (data, draws, seed) in sets.items()
     }
     show("Four chains started apart, on one core", rows)
 
