@@ -57,7 +57,7 @@ def _score_tile(s: State, tile: int, table: ndarray) -> Lanes:
     largest, d = broadcast(-math.inf), centers.shape[1]
     for k in range(s.now.K):
         # The next tile arrives a little at a time, behind the arithmetic.
-        j = k
+        j = k  # a range with a variable step would cost an integer division
         while j < d:
             lanes.prefetch(tiles, (tile + 1) * d + j)
             j += s.now.K
