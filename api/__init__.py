@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
-from parsimix import datasets
+from parsimix import caches, datasets  # noqa: F401  (caches must precede PyMC and numba)
 from parsimix.checking import check_sampler
 from parsimix.comparison import Comparison, choose_k, compare
 from parsimix.fitting import fit

@@ -16,7 +16,7 @@ def check_count(name: str, value: Any, least: int) -> int:
 
 
 def run_settings(tune: Any, chains: Any, cores: Any, random_seed: Any) -> dict[str, Any]:
-    """The settings of a `Run`. A seed is always chosen, so that a saved run can be replayed."""
+    """The settings of a `Run`. A seed is always chosen, so that a saved fit extends alike."""
     if random_seed is None or isinstance(random_seed, np.random.Generator | np.random.RandomState):
         random_seed = np.random.default_rng(random_seed).integers(2**63)
     return {

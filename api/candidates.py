@@ -1,18 +1,22 @@
 """Fitting and scoring the models that compete in `compare` and under ``family="auto"``."""
 
 import math
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pymc as pm
 
 from parsimix.models.families import Family
 from parsimix.models.mixture import Mixture
+from parsimix.models.pymc_model import add_hyperparameters
 from parsimix.models.table import Table
 from parsimix.result import Fit
 from parsimix.samplers.integration import Score, integrated_likelihood
-from parsimix.sampling import sample_mixture
+from parsimix.sampling import sample_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +41,15 @@ def fit_candidate(
     scored_rows: Table | None = None,
 ) -> Candidate:
     """Fit `mixture`, and score its partition, extended to `scored_rows` if those are given."""
-    fit = sample_mixture(mixture, settings, draws, budget=budget)
-    assert fit.run is not None
-    if fit.run.interrupted:
+    groups, interrupted = sample_groups(mixture, settings, draws, budget=budget)
+    if interrupted:
         raise KeyboardInterrupt
-    scored, labels = fit.run.workers[0].chain.mixture, fit.labels
+    fit = Fit.from_draws(mixture, groups, settings)
+    scored, labels = mixture, fit.labels
+    if mixture.variables:
+        last = groups["components"].isel(chain=0, draw=-1)
+        names = add_hyperparameters(pm.Model(model=None), mixture)
+        scored = mixture.given({key: last[v.name].values[()] for key, v in names.items()})
     if scored_rows is not None:
         scored, labels = replace(scored, table=scored_rows), fit.predict(scored_rows.input_values)
     return Candidate(fit, labels, scored, integrated_likelihood(scored, labels, settings["seed"]))
@@ -67,20 +75,30 @@ def run_all(
     function: Callable[..., Any],
     calls: Sequence[tuple[Any, ...]],
     progress: Callable[[float], None] = lambda share: None,
-) -> list[Any]:
-    """Call `function` on each tuple of arguments, through `executor` if there is one."""
+) -> Iterator[Any]:
+    """Yield `function` of each tuple of arguments, called through `executor` if there is one."""
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(
             "executor must be a concurrent.futures executor, such as a Dask client's "
             f"get_executor(), not {executor!r}."
         )
     futures = [executor.submit(function, *call) for call in calls] if executor else []
-    results = []
     try:
         for position, call in enumerate(calls):
-            results.append(futures[position].result() if futures else function(*call))
-            progress(len(results) / len(calls))
+            yield futures[position].result() if futures else function(*call)
+            progress((position + 1) / len(calls))
     finally:
         for future in futures:
             future.cancel()
-    return results
+
+
+@contextmanager
+def keeping_finished(finished: Sized, total: int) -> Iterator[None]:
+    """Let Ctrl-C end a series of `total` fits without losing those in `finished`, if any."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        if not len(finished):
+            raise
+        message = f"Interrupted: the table has {len(finished)} of the {total} fits."
+        warnings.warn(message, UserWarning, stacklevel=4)

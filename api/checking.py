@@ -11,15 +11,18 @@ from scipy.stats import rankdata
 
 from parsimix.arguments import check_count
 from parsimix.modelling import choose_truncation
-from parsimix.models.compat import ess_and_rhat
+from parsimix.models.covariances import part_dims
 from parsimix.models.mixture import Mixture, specify
 from parsimix.models.partition_prior import PartitionPrior
 from parsimix.models.priors import ComponentPrior
 from parsimix.models.pymc_model import build_model
-from parsimix.samplers.joint import simulate_jointly
+from parsimix.models.variables import dimensions
+from parsimix.samplers.joint import RUN_LENGTH, simulate_jointly
 
 LARGEST_Z = 4.5
 _FEWEST_EFFECTIVE = 30
+_COMPONENTS = ("sizes", "weights", "means", "variances", "covariances")
+_GOVERNED = ("K", "volume of row 0", "elongation", "place of row 0", "remoteness of row 0")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,8 +32,8 @@ class SamplerCheck:
     Attributes
     ----------
     table : DataFrame
-        For each statistic, ``z``: how far its mean rank under the sampler is from that under the
-        prior, in standard errors; and ``ess``: the sampler's effective draws.
+        For each statistic, ``z``: how far the sampler moves its mean rank from the prior's, in
+        standard errors; and ``ess``: the runs, times the share of its variance that a run renews.
     """
 
     table: pd.DataFrame
@@ -46,8 +49,8 @@ class SamplerCheck:
 
     def __repr__(self) -> str:
         verdict = "Passed" if self.passed else "FAILED"
-        if self.table.ess.min() < _FEWEST_EFFECTIVE:
-            verdict = "Inconclusive (pass more draws, or narrower priors)"
+        if not self.passed and self.table.z.abs().max() < LARGEST_Z:
+            verdict = "Inconclusive (pass more draws)"
         worst = self.table.z.abs().idxmax()
         return (
             f"{verdict}: of {len(self.table)} statistics the furthest from the prior is {worst}, "
@@ -68,8 +71,8 @@ def check_sampler(
 ) -> SamplerCheck:
     """Run Geweke's joint-distribution test on a family and priors.
 
-    The sampler alternates with fresh data drawn given its state. If it is exact, what it visits
-    follows the PyMC model's own prior draws.
+    Many short runs start from the PyMC model's own prior draws. In each, the sampler alternates
+    with fresh data drawn given its state. If it is exact, the runs end at prior draws too.
 
     Parameters
     ----------
@@ -78,7 +81,7 @@ def check_sampler(
     n_rows, n_columns : int, default 5 and 2
         Size of the simulated data. Few rows keep the simulation moving.
     draws : int, default 40000
-        Length of the simulation. The prior is drawn up to 4,000 times.
+        Length of the simulation, which is cut into runs of five.
     random_seed : int, optional
 
     Returns
@@ -87,7 +90,8 @@ def check_sampler(
     """
     rng = np.random.default_rng(random_seed)
     shape = check_count("n_rows", n_rows, 2), check_count("n_columns", n_columns, 1)
-    mixture = specify(rng.standard_normal(shape), family, partition, prior, resolution=0)
+    rows = rng.standard_normal(shape)
+    mixture = specify(rows, family, partition, prior, resolution=0, real_rows=False)
     return compare_with_prior(mixture, check_count("draws", draws, 100), rng)
 
 
@@ -95,63 +99,105 @@ def compare_with_prior(
     mixture: Mixture, draws: int, rng: np.random.Generator, **simulation: Any
 ) -> SamplerCheck:
     """The test itself; `simulation` goes to `simulate_jointly`."""
-    n_slots = choose_truncation(mixture, 1)
-    sampled = simulate_jointly(mixture, n_slots, draws, rng, **simulation)
-    prior = pm.sample_prior_predictive(
-        min(draws // 3, 4000),
-        build_model(mixture, n_slots),
-        list(sampled),
-        rng,
+    model, runs = build_model(mixture, choose_truncation(mixture, 1)), draws // RUN_LENGTH
+    starts = pm.sample_prior_predictive(
+        runs,
+        model,
+        random_seed=rng,
         return_inferencedata=False,
         compile_kwargs={"mode": "FAST_COMPILE"},  # compiling would take longer than the draws
     )
-    rows = {}
-    for (name, ours), (_, theirs) in zip(_statistics(sampled), _statistics(prior), strict=True):
-        # Ranks are bounded, so heavy tails do not spoil the standard errors.
-        ranks = rankdata(np.concatenate([ours, theirs]).astype(np.float32)) / (draws + len(theirs))
-        for suffix, values in (("", ranks), (" (spread)", np.abs(ranks - 0.5))):
-            if np.ptp(values) > 0:
-                rows[name + suffix] = _z_score(values[:draws], values[draws:])
+    ends = simulate_jointly(mixture, starts, rng, **simulation)
+    parts = {
+        "labels",
+        "x",
+        "sticks",
+        "log_masses",
+        "real_sizes",
+        *_COMPONENTS,
+        *part_dims(mixture.family),
+    }
+    hyperparameters = sorted(ends.keys() - {*parts, "K", "entropy"})
+
+    # Ranks are bounded, so heavy tails do not spoil the standard errors.
+    ranks: dict[str, np.ndarray] = {}
+    both = (dict(_statistics(mixture, found, hyperparameters)) for found in (starts, ends))
+    before, after = both
+    for name in after:
+        pooled = np.concatenate([before[name], after[name]]).astype(np.float32)
+        if np.ptp(pooled) > 0:
+            ranks[name] = (rankdata(pooled).reshape(2, runs) - 0.5) / (2 * runs) - 0.5
+    tested = ranks | {f"{name} (spread)": abs(values) for name, values in ranks.items()}
+    # A fault can leave every margin right and only change how a hyperparameter acts.
+    for name in ranks:
+        if name.split("[")[0] in hyperparameters:
+            others = (other for other in (*_GOVERNED, *hyperparameters) if other in ranks)
+            tested |= {f"{name} × {o}": ranks[name] * ranks[o] for o in others if o != name}
+    rows = {name: _paired_test(*values) for name, values in tested.items() if np.ptp(values) > 1e-9}
     return SamplerCheck(pd.DataFrame(list(rows.values()), list(rows), ["z", "ess"]))
 
 
-def _z_score(chain: np.ndarray, independent: np.ndarray) -> tuple[float, float]:
-    ess = ess_and_rhat(chain[: len(chain) // 2 * 2].reshape(2, -1))[0]
-    variance = max(chain.var(), independent.var())
-    error = np.sqrt(variance / ess + variance / len(independent))
-    return float((chain.mean() - independent.mean()) / error), ess
+def _paired_test(before: np.ndarray, after: np.ndarray) -> tuple[float, float]:
+    squares = float(((after - before) ** 2).sum())
+    z = (after - before).sum() / np.sqrt(squares) if squares else 0.0
+    return float(z), squares / (2 * np.concatenate([before, after]).var())
 
 
-def _statistics(found: dict[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
-    """Scalars that cover the hyperparameters, the partition, and occupied and empty components."""
+def _statistics(
+    mixture: Mixture, found: dict[str, np.ndarray], hyperparameters: list[str]
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Scalars that cover the hyperparameters, the partition, and occupied and empty components.
+
+    None depends on the numbers of components, or on the order and signs of turned axes.
+    """
     labels, x = found["labels"].astype(int), found["x"]
-    draw, own = np.arange(len(labels)), labels[:, 0]
-    for name in sorted(found.keys() - {"labels", "x", "sticks", "log_masses", "real_sizes"}):
-        values = found[name]
-        if name in ("sizes", "weights", "means", "variances", "covariances", "forms", "volumes"):
-            parts = {"row 0": values[draw, own], "slot 0": values[:, 0], "last": values[:, -1]}
-        else:
-            parts = {"": values[draw, own] if name == "rotations" else values}
+    draw, own, empty = np.arange(len(labels)), labels[:, 0], found["sizes"] == 0
+    dims = dimensions(mixture)
+    for name in sorted(
+        {"K", "entropy", *hyperparameters, *_COMPONENTS, *part_dims(mixture.family)}
+    ):
+        if (
+            name not in found
+            or name.startswith("rotation")
+            or (name == "covariances" and "variances" in found)
+        ):
+            continue
+        values = np.sort(found[name]) if "axis" in dims.get(name, ()) else found[name]
+        parts = {"": values}
+        if "component" in dims.get(name, ()):
+            # A run with no empty slot gives row 0's, so that a number never decides.
+            first_empty = np.where(empty.any(axis=1), empty.argmax(axis=1), own)
+            parts = {"row 0, ": values[draw, own], "empty, ": values[draw, first_empty]}
         for part, chosen in parts.items():
             flat = chosen.reshape(len(draw), -1)
             for element in sorted({0, min(1, flat.shape[1] - 1), flat.shape[1] - 1}):
-                yield f"{name}[{part}, {element}]" if values.ndim > 1 else name, flat[:, element]
-    yield "slot of row 0", own
+                yield f"{name}[{part}{element}]" if values.ndim > 1 else name, flat[:, element]
+    yield "weight of the empty components", (found["weights"] * empty).sum(axis=1)
     yield "rows 0 and 1 together", own == labels[:, 1]
     yield "x[0, 0]", x[:, 0, 0]
-    gaps = x - found["means"][draw[:, None], labels]
-    if "variances" in found:
-        variances = found["variances"][draw[:, None], labels]
-        white = gaps / variances
-    else:
-        covariances = found["covariances"][draw[:, None], labels]
-        variances = np.linalg.eigvalsh(covariances)
-        white = np.linalg.solve(covariances, gaps[..., None])[..., 0]
+
+    means, covariances = found["means"][draw[:, None], labels], _covariances(found, labels)
+    variances, gaps = np.linalg.eigvalsh(covariances), x - means
     yield "elongation", variances[:, 0].max(axis=1) / variances[:, 0].min(axis=1)
     volumes = np.log(np.abs(variances)).mean(axis=2)
+    yield "volume of row 0", volumes[:, 0]
+    yield "place of row 0", means[:, 0, 0]
+    yield "remoteness of row 0", _distances(means[:, 0] - mixture.center, covariances[:, 0])
+    distances = _distances(gaps, covariances)
     for row in range(min(labels.shape[1], 6)):
-        yield f"distance of row {row}", (gaps * white)[:, row].sum(axis=1)
+        yield f"distance of row {row}", distances[:, row]
         yield (
             f"volume of row {row} against the previous",
             (volumes[:, row] - volumes[:, row - 1]).round(6),
         )
+
+
+def _covariances(found: dict[str, np.ndarray], labels: np.ndarray) -> np.ndarray:
+    draw = np.arange(len(labels))[:, None]
+    if "variances" in found:
+        return found["variances"][draw, labels][..., None] * np.eye(found["x"].shape[-1])
+    return found["covariances"][draw, labels]
+
+
+def _distances(gaps: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    return (gaps * np.linalg.solve(covariances, gaps[..., None])[..., 0]).sum(axis=-1)

@@ -1,5 +1,6 @@
 """`compare` and `choose_k`: fit several models to one table and rank them."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -8,10 +9,16 @@ import numpy as np
 import pandas as pd
 
 from parsimix.arguments import check_count, run_settings
-from parsimix.candidates import Candidate, count_penalty, fit_candidate, freest, run_all
-from parsimix.models.compat import groups_of
+from parsimix.candidates import (
+    Candidate,
+    count_penalty,
+    fit_candidate,
+    freest,
+    keeping_finished,
+    run_all,
+)
 from parsimix.models.families import find_family
-from parsimix.models.mixture import specify
+from parsimix.models.mixture import Mixture, specify
 from parsimix.models.partition_prior import PartitionPrior
 from parsimix.models.partitions import FiniteMixture
 from parsimix.models.priors import ComponentPrior
@@ -36,10 +43,14 @@ class Comparison(pd.DataFrame):
     - ``score``: log probability of the data and the fit's clusters, with all parameters integrated
       out, less a charge for each cluster more or fewer than the freest family finds;
     - ``se``: the score's Monte Carlo error;
-    - ``delta``, ``dse``: how far the model is behind the best by the ranking's criterion, and how
-      much that gap would vary between samples of this size;
+    - ``delta``: how far the model is behind the best by the ranking's criterion;
+    - ``dse``: the standard error, over rows, of the two models' difference in log predictive
+      density, doubled for BIC, ICL and AWE. It is a scale for ``delta`` and not its error, since
+      it leaves out the labels, the penalties and the refitting that other rows would bring;
     - ``n_clusters``, ``mean_K``, ``converged``: from the fit;
-    - ``bic``, ``icl``, ``awe``: the classical criteria, lower being better.
+    - ``bic``, ``icl``, ``awe``: the classical criteria at the maximum likelihood, lower being
+      better. They are for ``n_clusters`` components, or the k of a `FiniteMixture`, and are NaN
+      if every maximum found has a singular covariance.
 
     Attributes
     ----------
@@ -84,6 +95,8 @@ def compare(
 ) -> Comparison:
     """Fit every family under every partition prior, and rank the fits.
 
+    Ctrl-C returns the ranking of the fits that are finished, with a warning.
+
     Parameters
     ----------
     data : array-like of shape (n,) or (n, d), Series or DataFrame
@@ -117,20 +130,26 @@ def compare(
     mixtures = [replace(base, family=family) for base in bases for family in chosen]
     for mixture in mixtures:
         mixture.check()
-    with progress_bar(progressbar, f"Fitting {len(mixtures)} models") as progress:
-        calls = [(mixture, settings, draws, _BUDGET_WORK) for mixture in mixtures]
-        candidates = run_all(executor, fit_candidate, calls, progress)
+    # The others are scored against the freest family, so it goes first.
+    reference = freest(chosen, table.values.shape[1])
+    order = sorted(range(len(mixtures)), key=lambda i: mixtures[i].family != reference)
+    done: dict[int, tuple[Candidate, dict[str, float]]] = {}
+    with (
+        keeping_finished(done, len(mixtures)),
+        progress_bar(progressbar, f"Fitting {len(mixtures)} models") as progress,
+    ):
+        calls = [(mixtures[position], settings, draws) for position in order]
+        done.update(zip(order, run_all(executor, _fit_model, calls, progress), strict=True))
 
-    reference = chosen.index(freest(chosen, table.values.shape[1]))
-    rows, fits = {}, {}
-    for position, candidate in enumerate(candidates):
+    rows: dict[str, dict[str, Any]] = {}
+    fits = {}
+    for position, (candidate, criteria) in sorted(done.items()):
         family, partition = candidate.fit.family, repr(candidate.fit.mixture.partition)
         name = family if len(bases) == 1 else f"{family}, {partition}"
         name += f" #{position // len(chosen) + 1}" if name in rows else ""
         rows[name] = {} if len(bases) == 1 else {"family": family, "partition": partition}
-        rows[name] |= _describe(
-            candidate, candidates[position - position % len(chosen) + reference]
-        )
+        against, _ = done[position - position % len(chosen) + chosen.index(reference)]
+        rows[name] |= _describe(candidate, against) | criteria
         fits[name] = candidate.fit
     frame = pd.DataFrame.from_dict(rows, "index").rename_axis("model" if bases[1:] else "family")
     return _rank(frame, fits, criterion)
@@ -168,21 +187,34 @@ def _listed(name: str, values: Any) -> list[Any]:
     return listed
 
 
+def _fit_model(
+    mixture: Mixture, settings: dict[str, Any], draws: int | None
+) -> tuple[Candidate, dict[str, float]]:
+    candidate = fit_candidate(mixture, settings, draws, _BUDGET_WORK)
+    return candidate, information_criteria(mixture, candidate.labels, candidate.fit._draws)
+
+
 def _describe(candidate: Candidate, reference: Candidate) -> dict[str, Any]:
     fit = candidate.fit
     penalty = count_penalty(fit.n_clusters, reference.n_clusters, fit.mixture.shape)
-    groups = groups_of(fit.idata)
     return {
         "score": candidate.score.value - penalty,
         "se": candidate.score.error,
         "n_clusters": fit.n_clusters,
-        "mean_K": float(groups["posterior"]["K"].mean()),
+        "mean_K": float(fit.idata["posterior"]["K"].mean()),
         "converged": fit.converged,
-        **information_criteria(fit.mixture, groups),
     }
 
 
 def _rank(frame: pd.DataFrame, fits: dict[str, Fit], criterion: str) -> Comparison:
+    if frame[criterion].isna().all():
+        warnings.warn(
+            f"No model has a finite {criterion}, since each has a singular covariance at its "
+            "maximum likelihood. They are ranked by score.",
+            UserWarning,
+            stacklevel=3,
+        )
+        criterion = "score"
     frame = frame.sort_values(criterion, ascending=criterion != "score", kind="stable")
     fits = {name: fits[name] for name in frame.index}
     values = fits[frame.index[0]].mixture.table.input_values

@@ -10,6 +10,13 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from parsimix.fitting import fit
+from parsimix.models.hyperparameters import Hyperparameters
+from parsimix.models.partitions import DirichletProcess
+from parsimix.models.priors import ComponentPrior
+from parsimix.models.reading import as_frame, read_matrix
+
+_PRIORS = {"partition": DirichletProcess, "prior": ComponentPrior}  # what None stands for
+_PREFIXES = tuple(f"{owner}__" for owner in _PRIORS)
 
 
 class ParsimixMixture(ClusterMixin, BaseEstimator):
@@ -31,6 +38,8 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
     result_ : Fit
         The whole result, with its summaries and plots.
     labels_ : ndarray of shape (n_samples,)
+        The partition that best summarises the draws, which ``fit_predict`` returns. `predict`
+        takes rows one at a time, as new ones, so it can differ near a boundary.
     n_clusters_ : int
     family_ : str
     converged_ : bool
@@ -68,11 +77,39 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
         self.cores = cores
         self.random_state = random_state
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Give the parameters; if `deep`, those of the priors too, as in ``partition__alpha``."""
+        found = super().get_params(deep)
+        for owner in _PRIORS if deep else ():
+            found |= {f"{owner}__{name}": value for name, value in vars(self._prior(owner)).items()}
+        return found
+
+    def set_params(self, **params: Any) -> "ParsimixMixture":
+        """Set parameters. One such as ``partition__alpha`` goes to a copy of that prior."""
+        nested = {key: params.pop(key) for key in list(params) if key.startswith(_PREFIXES)}
+        super().set_params(**params)
+        for owner, prefix in zip(_PRIORS, _PREFIXES, strict=True):
+            changes = {k.removeprefix(prefix): v for k, v in nested.items() if k.startswith(prefix)}
+            prior = self._prior(owner)
+            if unknown := changes.keys() - vars(prior).keys():
+                raise ValueError(
+                    f"Invalid parameter {min(unknown)!r} for {prior!r}. "
+                    f"Valid parameters are: {sorted(vars(prior))}."
+                )
+            if changes:
+                setattr(self, owner, prior.given(**changes))
+        return self
+
+    def _prior(self, owner: str) -> Hyperparameters:
+        prior = getattr(self, owner)
+        return prior if isinstance(prior, Hyperparameters) else _PRIORS[owner]()
+
     def fit(self, X: Any, y: Any = None) -> "ParsimixMixture":
-        """Sample the posterior given X (n_samples, n_features), which may hold NaN; ignore y."""
-        data = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
-        if hasattr(self, "feature_names_in_"):
-            data = pd.DataFrame(data, getattr(X, "index", None), self.feature_names_in_)
+        """Sample the posterior given X (n_samples, n_features), which may hold NaN; ignore y.
+
+        Ctrl-C is passed on, so that it stops a search too. The draws so far are in `result_`.
+        """
+        data = self._validate(X, reset=True)
         options = {
             k: value for k, value in self.get_params(deep=False).items() if value is not None
         }
@@ -80,6 +117,8 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         result = self.result_ = fit(data, random_seed=int(seed), progressbar=False, **options)
+        if result.interrupted:
+            raise KeyboardInterrupt
         self.labels_, self.n_clusters_ = result.labels, result.n_clusters
         self.family_, self.converged_ = result.family, result.converged
         self.weights_, self.means_ = result.weights, result.means
@@ -107,7 +146,17 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
 
     def _read(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan")
+        return np.asarray(self._validate(X, reset=False))
+
+    def _validate(self, X: Any, reset: bool) -> Any:
+        """A frame keeps its names and index, and `parsimix.fit` decides what in it is a number."""
+        options = {"reset": reset, "dtype": np.float64, "ensure_all_finite": "allow-nan"}
+        if not hasattr(X, "columns"):
+            return validate_data(self, X, **options)
+        frame = as_frame(X)
+        frame = pd.DataFrame(read_matrix(frame).values, frame.index, frame.columns)
+        validate_data(self, frame, **options)
+        return frame
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -4,12 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from parsimix.arguments import check_count, run_settings
+from parsimix.candidates import Candidate
+from parsimix.models.families import Family
 from parsimix.models.mixture import specify
 from parsimix.models.partition_prior import PartitionPrior
 from parsimix.models.priors import ComponentPrior
 from parsimix.result import Fit
 from parsimix.samplers.run import check_memory
-from parsimix.sampling import sample_mixture
+from parsimix.sampling import sample_groups
 from parsimix.selection import choose_family
 
 
@@ -31,7 +33,7 @@ def fit(
 ) -> Fit:
     """Cluster the rows of `data` without being told how many clusters there are.
 
-    Interrupting the sampling returns the draws so far.
+    Ctrl-C returns the draws so far, or raises KeyboardInterrupt if there are none yet.
 
     Parameters
     ----------
@@ -52,7 +54,8 @@ def fit(
         Draws to discard after each chain's warm-up. By default 20 to 100, by their cost.
     chains : int, default 4
     cores : int, optional
-        Threads; by default one for each processor. The draws do not depend on it.
+        Threads; by default one for each processor that this process may use, or
+        ``NUMBA_NUM_THREADS``. The draws do not depend on it.
     random_seed : int or numpy.random.Generator, optional
     executor : concurrent.futures.Executor, optional
         Where to run the candidates of ``family="auto"``, such as a Dask client's
@@ -71,10 +74,18 @@ def fit(
         data, "EII" if automatic else family, partition, prior, standardize, resolution
     )
     check_memory(mixture, chains, draws or 1)
-    ranking = None
-    if automatic:
-        chosen, ranking = choose_family(mixture, settings, executor, progressbar)
-        mixture = replace(mixture, family=chosen)
-    result = sample_mixture(mixture, settings, draws, progressbar)
-    result.comparison = ranking
-    return result
+    ranking, brief = None, dict[Family, Candidate]()
+    try:
+        if automatic:
+            chosen, ranking = choose_family(mixture, settings, executor, progressbar, brief)
+            mixture = replace(mixture, family=chosen)
+        groups, interrupted = sample_groups(mixture, settings, draws, progressbar)
+    except KeyboardInterrupt:
+        # The only draws so far are the candidates', which large data has only for a subsample.
+        whole = [each for each in brief.values() if each.fit.mixture.shape == mixture.shape]
+        if not whole:
+            raise
+        best = max(whole, key=lambda candidate: candidate.score.value).fit
+        best.interrupted = True
+        return best
+    return Fit.from_draws(mixture, groups, settings, ranking, interrupted)

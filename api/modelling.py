@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from parsimix.arguments import check_count
+from parsimix.arguments import check_count, run_settings
 from parsimix.models.mixture import Mixture, specify
 from parsimix.models.partition_prior import PartitionPrior
 from parsimix.models.partitions import DirichletProcess
@@ -21,6 +21,7 @@ from parsimix.samplers.trace import slot_bytes
 MOST_COMPONENTS = 10_000
 _LARGE_TRACE = 1e9
 _USUAL_DRAWS = 4 * 2000
+_SLOW_CHECKS = 20_000  # values in a draw; PyMC's checks take one or two milliseconds for each
 _PILOT_ROWS = 10_000
 
 
@@ -51,9 +52,9 @@ def mixture_model(
     Returns
     -------
     pymc.Model
-        With ``weights`` and ``sizes`` (component), ``means`` (component, column), ``covariances``
-        (component, column, column_2), ``labels`` (row), ``K``, ``entropy`` and the observed ``x``
-        (row, column), all in the data's units.
+        With ``weights`` and ``sizes`` (component), ``means`` (component, data_column),
+        ``covariances`` (component, data_column, data_column_2), ``labels`` (row), ``K``,
+        ``entropy`` and the observed ``x`` (row, data_column), all in the data's units.
     """
     mixture = specify(data, family, partition, prior, standardize, resolution)
     check_memory(mixture, chains=1, draws=1)
@@ -80,7 +81,7 @@ def _pilot_k(mixture: Mixture) -> int:
         partition=DirichletProcess() if mixture.partition.variables else mixture.partition,
         prior=mixture.prior.given(**dict.fromkeys(mixture.prior.variables)),
     )
-    run = Run(pilot, chains=1, tune=0, seed=0, cores=1)
+    run = Run(pilot, run_settings(tune=0, chains=1, cores=1, random_seed=0))
     run.advance(10)
     return max(len(draw.sizes) for draw in run.workers[0].draws)
 
@@ -105,18 +106,26 @@ def _warn_of_large_trace(mixture: Mixture, truncation: int) -> None:
     (n, d), bounds = mixture.shape, mixture.table.bounds()
     parameters = truncation * (slot_bytes(mixture) + 8 * d * d * mixture.family.diagonal)
     labels = n * label_dtype(truncation).itemsize
-    cells = 0 if bounds is None else 8 * np.count_nonzero(bounds[0] < bounds[1])
-    size = _USUAL_DRAWS * (parameters + 2 * labels + cells)
+    cells = 0 if bounds is None else np.count_nonzero(bounds[0] < bounds[1])
+    size = _USUAL_DRAWS * (parameters + labels + 8 * cells)
+    checked = n + cells + truncation * slot_bytes(mixture) // 8
     if size > _LARGE_TRACE:
-        # With no free variable to check, PyMC would compute R-hat for the label of every row.
-        keep = ["K", "entropy", "sticks" if breaks_sticks(mixture) else "log_masses"]
+        keep = ["K", "entropy"]
         if _USUAL_DRAWS * labels < _LARGE_TRACE / 2:
             keep += ["labels"]
         if _USUAL_DRAWS * parameters < _LARGE_TRACE / 2:
             keep += ["weights", "means", "covariances"]
-        warnings.warn(
+        message = (
             f"Four chains of 2,000 draws from this model will fill about {size / 1e9:,.1f} GB. "
-            f"Call pm.sample(var_names={keep}), or px.fit, which bounds its trace.",
-            UserWarning,
-            stacklevel=3,
+            f"Call pm.sample(var_names={keep}, compute_convergence_checks=False), or px.fit, "
+            "which bounds its trace."
         )
+    elif checked > _SLOW_CHECKS:
+        message = (
+            f"PyMC will compute R-hat for each of about {checked:,} labels and other values, which "
+            "takes longer than sampling. Call pm.sample(compute_convergence_checks=False), and "
+            "read px.Fit(model, idata).diagnostics."
+        )
+    else:
+        return
+    warnings.warn(message, UserWarning, stacklevel=3)

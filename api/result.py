@@ -10,8 +10,11 @@ import xarray as xr
 
 from parsimix.arguments import check_count
 from parsimix.models.compat import groups_of, make_idata
+from parsimix.models.guard import arm_guard
+from parsimix.models.layout import lay_out, variables_of
 from parsimix.result_plots import FitPlots
 from parsimix.result_view import as_html, as_text
+from parsimix.sampling import sample_groups
 from parsimix.summaries.clusters import summary_table
 from parsimix.summaries.diagnostics import Verdict, diagnose
 from parsimix.summaries.draws import check_trace
@@ -20,7 +23,6 @@ if TYPE_CHECKING:
     import pymc as pm
 
     from parsimix.models.mixture import Mixture
-    from parsimix.samplers.run import Run
 
 _LARGE_CACHES = ("_draws", "_matching", "_clusters", "_predictive", "relabelled", "model")
 
@@ -41,44 +43,52 @@ class Fit(FitPlots):
     Attributes
     ----------
     idata : DataTree or InferenceData
-        The raw draws, whose component order changes from draw to draw.
+        The draws. The group ``posterior`` holds the few quantities that do not depend on how
+        components are numbered, and ``components`` holds every variable, ``labels`` among them.
     mixture : Mixture
         The checked data, the family and the priors.
-    run : Run or None
+    run : dict or None
         The sampler's settings, if `parsimix.fit` did the sampling.
+    interrupted : bool
+        Whether Ctrl-C cut the sampling short.
     comparison : DataFrame or None
         The ranking of the families, if the family was chosen automatically.
     """
 
+    interrupted = False
+
     def __init__(self, model: "pm.Model", idata: Any) -> None:
         from parsimix.models.pymc_model import mixture_of, plain_posterior
 
-        self._adopt(mixture_of(model), idata, plain_posterior(model, idata), None, None)
-        self.model = model
+        self._adopt(mixture_of(model), plain_posterior(model, idata), None, None)
+        self.model = arm_guard(model)
 
     @classmethod
     def from_draws(
         cls,
         mixture: "Mixture",
-        idata: Any,
-        run: "Run | None" = None,
+        groups: dict[str, xr.Dataset],
+        run: dict[str, Any] | None = None,
         comparison: pd.DataFrame | None = None,
+        interrupted: bool = False,
     ) -> "Fit":
-        """Build a Fit from draws under the mixture's plain names, without a PyMC model."""
+        """Build a Fit from groups under the mixture's plain names, without a PyMC model."""
         fit = cls.__new__(cls)
-        fit._adopt(mixture, idata, groups_of(idata), run, comparison)
+        fit._adopt(mixture, groups, run, comparison)
+        fit.interrupted = interrupted
         return fit
 
     def _adopt(
         self,
         mixture: "Mixture",
-        idata: Any,
         groups: dict[str, xr.Dataset],
-        run: "Run | None",
+        run: dict[str, Any] | None,
         comparison: pd.DataFrame | None,
     ) -> None:
-        self._groups = check_trace(groups, mixture.table.values.shape)
-        self.mixture, self.idata, self.run, self.comparison = mixture, idata, run, comparison
+        groups = check_trace(groups, mixture.table.values.shape)
+        self._groups = lay_out(variables_of(groups), groups)
+        self.idata = make_idata(self._groups)
+        self.mixture, self.run, self.comparison = mixture, run, comparison
 
     @property
     def family(self) -> str:
@@ -92,10 +102,10 @@ class Fit(FitPlots):
 
     @cached_property
     def model(self) -> "pm.Model":
-        """The PyMC model that the draws follow."""
+        """The PyMC model that the draws follow. PyMC reads them from ``idata["components"]``."""
         from parsimix.models.pymc_model import build_model
 
-        return build_model(self.mixture, self._draws.n_slots)
+        return arm_guard(build_model(self.mixture, self._draws.n_slots))
 
     @cached_property
     def diagnostics(self) -> Verdict:
@@ -127,9 +137,9 @@ class Fit(FitPlots):
         """ArviZ data whose ``cluster`` dimension follows `labels` in every draw.
 
         Its posterior holds ``weights`` and ``volumes`` (cluster), ``means`` and ``sds`` (cluster,
-        column) and ``shapes`` (cluster, axis), largest first. A diagonal family's shapes are by
-        column; the others add ``covariances`` (cluster, column, column_2) and ``orientations``
-        (cluster, column, axis).
+        data_column) and ``shapes`` (cluster, axis), largest first. A diagonal family's shapes are
+        by column; the others add ``covariances`` (cluster, data_column, data_column_2) and
+        ``orientations`` (cluster, data_column, axis).
         """
         return make_idata({"posterior": self._clusters.to_dataset(self.columns)})
 
@@ -167,21 +177,21 @@ class Fit(FitPlots):
     def extend(self, draws: int, progressbar: bool = False) -> "Fit":
         """Return a new Fit whose chains have gone on for `draws` more draws each.
 
-        A loaded fit first replays its run from the seed. `progressbar` defaults to False.
+        They go on from their last draw, in a loaded fit too. `progressbar` defaults to False.
         """
-        total = self._groups["posterior"].sizes["draw"] + check_count("draws", draws, 1)
+        draws = check_count("draws", draws, 1)
         if self.run is None:
             raise ValueError(
                 "Only a fit made by parsimix.fit can be extended. Call pm.sample on fit.model with "
                 "more draws, and pass the result to Fit."
             )
-        idata = self.run.sample(total, progressbar)
-        return Fit.from_draws(self.mixture, idata, self.run, self.comparison)
+        groups, cut = sample_groups(self.mixture, self.run, draws, progressbar, None, self._groups)
+        return Fit.from_draws(self.mixture, groups, self.run, self.comparison, cut)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write one netCDF file, which `parsimix.load` restores and ArviZ can open.
 
-        An existing file is replaced only once the new one is complete.
+        An existing file is replaced only once the new one is complete, and keeps its permissions.
         """
         from parsimix.storage import save
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from parsimix.models.gaussians import Gaussians
 from parsimix.result_prediction import FitPrediction
 from parsimix.summaries.clusters import Clusters
-from parsimix.summaries.gaussians import Gaussians
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

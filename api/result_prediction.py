@@ -116,7 +116,7 @@ class FitPrediction(FitCore):
     def completed(self) -> pd.DataFrame:
         """Give the modelled columns, with each missing cell replaced by its posterior mean."""
         table = self.mixture.table
-        values = table.values.copy()
+        values = table.recorded
         values[np.isnan(values)] = self.imputed()["estimate"].to_numpy()
         return pd.DataFrame(values, table.index, list(table.columns), copy=False)
 

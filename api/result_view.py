@@ -82,7 +82,8 @@ def _report(fit: "Fit") -> _Report:
         "Scaling": _describe_scaling(fit),
         "Rounding": _describe_steps(fit),
         "K": _describe_k(fit),
-        "Sampling": f"{_count(sizes['chain'], 'chain')} of {_count(sizes['draw'], 'draw')}. "
+        "Sampling": f"{_count(sizes['chain'], 'chain')} of {_count(sizes['draw'], 'draw')}"
+        + (", when interrupted. " if fit.interrupted else ". ")
         + fit.diagnostics.advice,
     }
     facts = {name: text for name, text in facts.items() if text}

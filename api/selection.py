@@ -46,9 +46,16 @@ def _is_possible(mixture: Mixture) -> bool:
 
 
 def choose_family(
-    mixture: Mixture, settings: dict[str, Any], executor: Any, progressbar: bool
+    mixture: Mixture,
+    settings: dict[str, Any],
+    executor: Any,
+    progressbar: bool,
+    fitted: dict[Family, Candidate],
 ) -> tuple[Family, pd.DataFrame]:
-    """The best family for `mixture`, and the table of scores behind the choice."""
+    """The best family for `mixture`, and the table of scores behind the choice.
+
+    Each brief fit goes into `fitted` as soon as it is done, where an interrupt leaves it.
+    """
     (n, d), families = mixture.shape, eligible_families(mixture)
     scored_rows = None
     if n > 1.5 * _FITTED_ROWS:
@@ -57,15 +64,15 @@ def choose_family(
         mixture = replace(mixture, table=mixture.table.take(rows[:_FITTED_ROWS]))
     brief = settings | {"chains": 2, "tune": 30}
 
-    def fit_each(chosen: list[Family]) -> dict[Family, Candidate]:
+    def fit_each(chosen: list[Family]) -> None:
         calls = [
             (replace(mixture, family=f), brief, _SCREENING_DRAWS, 0, scored_rows) for f in chosen
         ]
-        return dict(zip(chosen, run_all(executor, fit_candidate, calls), strict=True))
+        fitted.update(zip(chosen, run_all(executor, fit_candidate, calls), strict=True))
 
     with progress_bar(progressbar, "Choosing the family") as progress:
         anchors = [freest(families, d), freest([f for f in families if f.diagonal], d)]
-        fitted = fit_each(list(dict.fromkeys(anchors)))
+        fit_each(list(dict.fromkeys(anchors)))
         reference = fitted[anchors[0]]
         progress(0.3)
 
@@ -86,7 +93,7 @@ def choose_family(
 
         ranked = sorted(rows_of, key=rows_of.__getitem__, reverse=True)[:_FINALISTS]
         bar = rows_of[leader][0] - _MARGIN
-        fitted |= fit_each([f for f in ranked if f not in fitted and rows_of[f][0] > bar])
+        fit_each([f for f in ranked if f not in fitted and rows_of[f][0] > bar])
     rows_of |= {f: penalized(c.score, c.n_clusters) for f, c in fitted.items()}
 
     table = pd.DataFrame(

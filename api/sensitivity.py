@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from parsimix.candidates import keeping_finished
 from parsimix.fitting import fit
 from parsimix.models.partition_prior import PartitionPrior
 from parsimix.models.partitions import DirichletProcess, MixtureOfFiniteMixtures
@@ -56,7 +57,13 @@ def sensitivity(
     options |= {"family": first.family, "prior": mixture.prior, "standardize": mixture.standardize}
 
     rows = [_describe(first, first.labels)]
-    rows += [_describe(fit(mixture.table, partition=p, **options), first.labels) for p in priors]
+    with keeping_finished(rows, 1 + len(priors)):
+        result = None if first is data else first
+        for prior in priors:
+            if result is not None and result.interrupted:
+                raise KeyboardInterrupt
+            result = fit(mixture.table, partition=prior, **options)
+            rows.append(_describe(result, first.labels))
     return pd.DataFrame(rows).set_index("partition")
 
 

@@ -1,8 +1,11 @@
 """Save a `Fit` as one netCDF file and load it again. docs/format.md describes the layout."""
 
+import io
 import json
 import os
-from dataclasses import fields
+import shutil
+from contextlib import suppress
+from dataclasses import fields, replace
 from importlib.metadata import version
 from numbers import Real
 from pathlib import Path
@@ -14,14 +17,13 @@ import pandas as pd
 import xarray as xr
 
 from parsimix.encoding import decode_frame, decode_index, encode_frame, encode_index
-from parsimix.models.compat import make_idata
+from parsimix.migration import from_format_1
 from parsimix.models.mixture import Mixture
 from parsimix.models.rounding import Rounding
 from parsimix.models.table import Table
 from parsimix.result import Fit
-from parsimix.samplers.run import Run
 
-FORMAT = 1
+FORMAT = 2
 
 _OWN_GROUP = "parsimix"
 _SMALL_DRAW = 10_000  # bytes
@@ -35,16 +37,32 @@ def save(fit: Fit, path: str | os.PathLike) -> None:
         raise FileNotFoundError(f"Cannot save to '{path}': the folder does not exist.")
     if target.is_dir():
         raise IsADirectoryError(f"Cannot save to '{path}': it is a folder. Give a file name.")
+    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+        raise PermissionError(f"Cannot save to '{path}': it is read-only, or not a regular file.")
     groups = {name: _with_plain_attributes(group) for name, group in fit._groups.items()}
     groups[_OWN_GROUP] = _own_group(fit)
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"parsimix_format": FORMAT, "parsimix_version": version("parsimix")}
     encoding = {f"/{name}": _encoding(group) for name, group in groups.items()}
+    # HDF5 can crash the process when a write fails, so it writes to memory.
+    content = io.BytesIO()
+    tree.to_netcdf(content, engine="h5netcdf", encoding=encoding)
+    _replace(target, content.getbuffer())
+
+
+def _replace(target: Path, content: memoryview) -> None:
+    """The draft is in a private folder, so nobody whom `target` shuts out can read it."""
     with TemporaryDirectory(dir=target.parent, prefix=".parsimix-") as folder:
         draft = Path(folder) / "fit.nc"
-        tree.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
-        with draft.open("rb+") as file:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
             os.fsync(file.fileno())
+        if target.exists():
+            with suppress(PermissionError, AttributeError):  # not ours to give, or Windows
+                os.chown(draft, -1, target.stat().st_gid)
+                os.chown(draft, target.stat().st_uid, -1)
+            shutil.copymode(target, draft)
         draft.replace(target)
 
 
@@ -73,7 +91,8 @@ def load(path: str | os.PathLike) -> Fit:
         with xr.open_datatree(source, engine="h5netcdf", phony_dims="sort") as tree:
             found, writer = tree.attrs.get("parsimix_format"), tree.attrs.get("parsimix_version")
             if found is not None and found <= FORMAT:
-                return _restore({name: node.to_dataset().load() for name, node in tree.items()})
+                groups = {name: node.to_dataset().load() for name, node in tree.items()}
+                return _restore(groups, found)
     except (OSError, RuntimeError, LookupError, ValueError, TypeError, AttributeError) as error:
         raise ValueError(
             f"'{path}' is damaged or incomplete ({type(error).__name__}: {error}). "
@@ -86,7 +105,7 @@ def load(path: str | os.PathLike) -> Fit:
         )
     raise ValueError(
         f"'{path}' is in format {found}, from the newer parsimix {writer}, and this version reads "
-        f"format {FORMAT}. Upgrade parsimix."
+        f"formats up to {FORMAT}. Upgrade parsimix."
     )
 
 
@@ -132,7 +151,8 @@ def _own_group(fit: Fit) -> xr.Dataset:
     header = {
         "table": described,
         "mixture": fit.mixture.settings(),
-        "run": None if fit.run is None else fit.run.settings,
+        "run": fit.run,
+        "interrupted": fit.interrupted,
         "comparison": None if fit.comparison is None else encode_frame(fit.comparison),
         "groups": {name: list(group.variables) for name, group in fit._groups.items()},
     }
@@ -149,16 +169,17 @@ def _own_group(fit: Fit) -> xr.Dataset:
     )
 
 
-def _restore(groups: dict[str, xr.Dataset]) -> Fit:
+def _restore(groups: dict[str, xr.Dataset], file_format: int) -> Fit:
     own = groups.pop(_OWN_GROUP)
     header = json.loads(own["header"].values.tobytes())
     for name, variables in header["groups"].items():
         if lost := set(variables) - set(groups[name].variables):
             raise KeyError(f"{name} lacks {sorted(lost)}")
+    if file_format == 1:
+        header, groups = from_format_1(header, groups, own["data"].values)
     mixture = Mixture.from_settings(_table(header["table"], own["data"].values), header["mixture"])
-    run = None if header["run"] is None else Run(mixture, **header["run"])
     comparison = None if header["comparison"] is None else decode_frame(header["comparison"])
-    fit = Fit.from_draws(mixture, make_idata(groups), run, comparison)
+    fit = Fit.from_draws(mixture, groups, header["run"], comparison, header["interrupted"])
     # Stored, so that clusters keep their numbers even if a later release searches differently.
     fit._labels = own["labels"].values.astype(np.int64)
     fit._prior_k = pd.Series(own["prior_k"].values, own["k"].values)
@@ -166,9 +187,8 @@ def _restore(groups: dict[str, xr.Dataset]) -> Fit:
 
 
 def _table(described: dict[str, Any], data: np.ndarray) -> Table:
-    kept = [described["input_columns"].index(name) for name in described["columns"]]
     restored = {
-        "values": data.take(kept, axis=1) if described["set_aside"] else data,
+        "values": data,
         "input_values": data,
         "index": decode_index(described["index"]),
         "roundings": tuple(
@@ -178,4 +198,5 @@ def _table(described: dict[str, Any], data: np.ndarray) -> Table:
         **{name: tuple(described[name]) for name in ("columns", "input_columns", "notes")},
         **{name: np.array(described[name]) for name in ("center", "scale", "resolution")},
     }
-    return Table(**described | restored)
+    table = Table(**described | restored)
+    return replace(table, values=table.within_reach(table.recorded if table.set_aside else data))

@@ -1,8 +1,9 @@
 """Wall time of everything that users call, on small, large and wide data.
 
-python benchmarks/interfaces.py [calls] [models] [waiting] [million] [wide]
+python benchmarks/interfaces.py [calls] [models] [waiting] [million] [wide] [interrupt]
 """
 
+import _thread
 import argparse
 import logging
 import os
@@ -10,8 +11,11 @@ import resource
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,10 +44,10 @@ def inputs() -> dict[str, np.ndarray]:
     }
 
 
-def _sample(data: np.ndarray) -> None:
-    with px.mixture_model(data):
-        kept = ["K", "entropy", "sticks", "labels"]
-        pm.sample(DRAWS, tune=DRAWS, chains=4, cores=1, var_names=kept, **QUIET)
+def _sample(data: np.ndarray, checks: bool) -> None:
+    with warnings.catch_warnings(action="ignore"), px.mixture_model(data):
+        options = {"var_names": ["K", "entropy", "labels"], "compute_convergence_checks": checks}
+        pm.sample(DRAWS, tune=DRAWS, chains=4, cores=1, **options, **QUIET)
 
 
 def _time_calls(data: np.ndarray, path: Path) -> dict[str, float]:
@@ -54,10 +58,12 @@ def _time_calls(data: np.ndarray, path: Path) -> dict[str, float]:
         "fit, auto": lambda: fit(data, draws=DRAWS),
         "fit, 10% missing": lambda: fit(holes, "VVV", draws=DRAWS),
         "fit, rounded": lambda: fit(data.round(1), "VVV", draws=DRAWS),
-        "pm.sample": lambda: _sample(data),
+        "pm.sample": lambda: _sample(data, checks=False),
+        "pm.sample, with PyMC's checks": lambda: _sample(data, checks=True),
         "compare, 3 families": lambda: px.compare(
             data, ["EII", "VVI", "VVV"], draws=DRAWS, **QUIET
         ),
+        "extend": lambda: result.extend(DRAWS),
         "labels": lambda: result.labels,
         "printout": lambda: repr(result),
     }
@@ -135,8 +141,36 @@ def wide() -> None:
     show("600 × 30 with default settings; run it alone for a true peak", rows)
 
 
+def _answer_time(call: Callable[[], Any], delay: float) -> float:
+    threading.Timer(delay, _thread.interrupt_main).start()
+    start = time.perf_counter()
+    with suppress(KeyboardInterrupt):
+        call()
+    return time.perf_counter() - start - delay
+
+
+def interrupt() -> None:
+    rng = np.random.default_rng(0)
+    jobs = {
+        "Old Faithful, VVV": (px.datasets.faithful(), "VVV"),
+        "10,000 × 5": (blobs(10_000).data, "auto"),
+        "600 × 30": (inputs()["600 × 30"], "auto"),
+        "1,500 × 256, VVV": (rng.normal(size=(1500, 256)), "VVV"),
+        "1,000,000 × 10, VVV": (blobs(1_000_000).data, "VVV"),
+    }
+    fit(px.datasets.iris(), draws=1)  # compiles
+    rows = {
+        name: {
+            delay: _answer_time(partial(fit, *job, draws=200_000), delay)
+            for delay in (0.3, 1, 3, 10, 30)
+        }
+        for name, job in jobs.items()
+    }
+    show("Seconds to answer Ctrl-C, by the seconds after which it is pressed", rows)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (wide, million, calls, models, waiting)}
+    parts = {part.__name__: part for part in (wide, million, calls, models, waiting, interrupt)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     plt.switch_backend("Agg")

@@ -42,7 +42,7 @@ def salso(rscript: str, draws: np.ndarray, loss: str) -> tuple[np.ndarray, float
 def race(data: object, rscript: str) -> pd.DataFrame:
     """Sample `data`, and time both searches under both losses."""
     sampled = px.fit(data, family="VVV", draws=250, chains=4, random_seed=1, progressbar=False)
-    labels = sampled.idata["posterior"]["labels"].values
+    labels = sampled.idata["components"]["labels"].values
     rows = {}
     for loss in SALSO_LOSSES:
         sampled.partition(loss)  # compiles the kernels

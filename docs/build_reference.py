@@ -20,7 +20,8 @@ _LISTS = ("Parameters", "Attributes", "Returns", "Raises")
 _PROTOCOL = {
     "step", "competence", "reset_tuning", "from_draws", "check", "check_for", "given", "variables",
     "from_prior", "log_v_table", "log_total", "draw_sizes", "weight_shapes", "add_latent",
-    "draw_latent", "conditional", "for_moves",
+    "draw_latent", "log_latent", "conditional", "for_moves", "for_table", "check_limits",
+    "draw_variables",
 }  # fmt: skip
 
 

@@ -11,21 +11,21 @@ def axis_dims(family: Family) -> tuple[str, ...]:
     """The dimension along which the family's form has separate variances, if any."""
     if family.form == Form.SPHERE:
         return ()
-    return ("column",) if family.turn == Turn.NONE else ("axis",)
+    return ("data_column",) if family.turn == Turn.NONE else ("axis",)
 
 
 def part_dims(family: Family) -> dict[str, tuple[str, ...]]:
     """The family's random parts and their dimensions; plural names are each cluster's own."""
-    form = axis_dims(family) + ("column_2",) * (family.form == Form.MATRIX)
+    form = axis_dims(family) + ("data_column_2",) * (family.form == Form.MATRIX)
     parts = {form_name(family): ("component",) * family.own_form + form}
     if family.own_volume:
         parts["volumes"] = ("component",)
     if family.shared_volume:
         parts["volume"] = ()
     if family.turn == Turn.SHARED:
-        parts["rotation"] = ("column", "axis")
+        parts["rotation"] = ("data_column", "axis")
     if family.turn == Turn.OWN:
-        parts["rotations"] = ("component", "column", "axis")
+        parts["rotations"] = ("component", "data_column", "axis")
     return parts
 
 

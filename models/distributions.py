@@ -14,15 +14,19 @@ from scipy.special import gammaln
 
 from parsimix.models.partition_prior import PartitionPrior
 
-# Partition priors are plain Python by design, so PyTensor's remark on that tells users nothing.
-warnings.filterwarnings("ignore", "Numba will use object mode to run (_OfPartition|ClusterSizes)")
+# These call Python by design, so PyTensor's remark on that tells users nothing.
+warnings.filterwarnings(
+    "ignore", "Numba will use object mode to run (_OfPartition|ClusterSizes|_MixtureDensity)"
+)
 
 
-def _log_diagonal(triangle: Any) -> Any:
+def log_diagonal(triangle: Any) -> Any:
+    """Log determinants of a stack of triangular matrices."""
     return pt.log(pt.diagonal(triangle, axis1=-2, axis2=-1)).sum(axis=-1)
 
 
-def _solve_lower(triangle: Any, matrix: Any) -> Any:
+def solve_lower(triangle: Any, matrix: Any) -> Any:
+    """Solve a stack of lower-triangular systems."""
     return pt.linalg.solve_triangular(triangle, matrix, lower=True, b_ndim=2)
 
 
@@ -33,13 +37,13 @@ def inverse_wishart(name: str, dof: Any, scale: Any, shape: tuple[int, ...], **k
     def draw(dof: Any, scale: Any, size: Any) -> Any:
         diagonal = pt.sqrt(pm.ChiSquared.dist(dof - np.arange(d)[::-1], shape=shape[:-1]))
         bartlett = pm.Normal.dist(shape=shape) * np.tri(d, k=-1) + diagonal[..., None] * np.eye(d)
-        factor = pt.linalg.cholesky(scale) @ _solve_lower(bartlett, np.eye(d))
+        factor = pt.linalg.cholesky(scale) @ solve_lower(bartlett, np.eye(d))
         return factor @ factor.mT
 
     def logp(value: Any, dof: Any, scale: Any) -> Any:
         factor, scale_factor = pt.linalg.cholesky(value), pt.linalg.cholesky(scale)
-        total = dof * _log_diagonal(scale_factor) - (dof + d + 1) * _log_diagonal(factor)
-        total -= 0.5 * (_solve_lower(factor, scale_factor) ** 2).sum(axis=(-2, -1))
+        total = dof * log_diagonal(scale_factor) - (dof + d + 1) * log_diagonal(factor)
+        total -= 0.5 * (solve_lower(factor, scale_factor) ** 2).sum(axis=(-2, -1))
         total -= 0.5 * dof * d * np.log(2) + multigammaln(0.5 * dof, d)
         return check_parameters(total, dof > d - 1, msg="dof > d - 1")
 
@@ -64,7 +68,7 @@ def uniform_rotation(name: str, shape: tuple[int, ...], **kwargs: Any) -> Any:
     def draw(identity: Any, size: Any) -> Any:
         rows = pm.Normal.dist(shape=shape)
         for _ in range(2):  # Gram-Schmidt, twice for accuracy
-            rows = _solve_lower(pt.linalg.cholesky(rows @ rows.mT), rows)
+            rows = solve_lower(pt.linalg.cholesky(rows @ rows.mT), rows)
         return rows
 
     def logp(value: Any, identity: Any) -> Any:
@@ -123,28 +127,28 @@ class _OfPartition(Op):
         outputs[0][0] = np.asarray(self.function(self.given(inputs[1:]), inputs[0]), "float64")
 
 
-def _log_ordered_sizes(partition: PartitionPrior, sizes: np.ndarray) -> float:
-    occupied = sizes[: np.count_nonzero(sizes)]
+def _log_sizes(partition: PartitionPrior, sizes: np.ndarray) -> float:
+    occupied = sizes[sizes > 0]
     try:
         partition.check()
     except ValueError:
         return -np.inf
-    if not len(occupied) or (occupied <= 0).any():
+    if not len(occupied) or (sizes < 0).any():
         return -np.inf
-    remaining = occupied[::-1].cumsum()
-    ways = gammaln(remaining[-1] + 1) - gammaln(occupied).sum() - np.log(remaining).sum()
-    return partition.log_probability(occupied) + ways
+    labellings = gammaln(occupied.sum() + 1) - gammaln(occupied + 1).sum()
+    placings = gammaln(len(sizes) + 1) - gammaln(len(sizes) - len(occupied) + 1)
+    return partition.log_probability(occupied) + labellings - placings
 
 
 def cluster_sizes(name: str, partition: PartitionPrior, n: int, slots: int, **kwargs: Any) -> Any:
-    """Sizes of the clusters in their order of first appearance, then zeros; each plus U(0, 1).
+    """Sizes of the clusters in random slots, and zeros in the others; each plus U(0, 1).
 
     Without the fraction, PyMC's convergence check would divide by the variance of a constant.
     """
-    density = _OfPartition(_log_ordered_sizes, partition, 0)
+    density = _OfPartition(_log_sizes, partition, 0)
 
     def draw(start: Any, *values: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-        return density.given(values).draw_sizes(n, slots, rng) + rng.random(slots)
+        return rng.permutation(density.given(values).draw_sizes(n, slots, rng)) + rng.random(slots)
 
     def logp(value: Any, start: Any, *values: Any) -> Any:
         sizes = pt.floor(value).astype("int64")
@@ -171,72 +175,6 @@ def weight_shapes(partition: PartitionPrior, sizes: Any) -> Any:
     return op(sizes, *partition.variables.values())
 
 
-def count_labels(labels: Any, slots: int) -> Any:
+def count_labels(labels: Any, slots: Any) -> Any:
     """Rows in each slot."""
     return pt.zeros(slots, "int64")[labels].inc(1)
-
-
-def shuffled_labels(name: str, sizes: Any, n: int, slots: int, dtype: str, **kwargs: Any) -> Any:
-    """Labels in a uniformly random order, with `sizes` rows in each slot."""
-
-    def in_order(sizes: Any, rows: Any) -> Any:
-        return (rows[:, None] >= sizes.cumsum()).sum(axis=1).astype(dtype)
-
-    def draw(sizes: Any, rows: Any, size: Any) -> Any:
-        return in_order(sizes, pt.argsort(pm.Uniform.dist(shape=n)))
-
-    def logp(value: Any, sizes: Any, rows: Any) -> Any:
-        matches = pt.eq(count_labels(value, slots), sizes).all()
-        return pt.switch(matches, pt.gammaln(sizes + 1).sum() - gammaln(n + 1), -np.inf)
-
-    return pm.CustomDist(
-        name,
-        sizes,
-        np.arange(n),
-        dist=draw,
-        logp=logp,
-        support_point=lambda rv, size, sizes, rows: in_order(sizes, rows),
-        signature="(s),(n)->(n)",
-        dtype=dtype,
-        class_name="ShuffledLabels",
-        **kwargs,
-    )
-
-
-def gaussian_rows(
-    name: str,
-    centers: Any,
-    factors: Any,
-    cells: tuple[Any, Callable[[Any, Any], tuple[Any, Any]]] | None = None,
-    **kwargs: Any,
-) -> Any:
-    """Gaussian rows (m, d), given Cholesky factors (m, d, d) or standard deviations (m, d).
-
-    `cells` is a latent variable and a function of it and of the recorded rows, which gives the
-    rows to evaluate and a term to add to the log density of each.
-    """
-    diagonal = factors.ndim == 2
-
-    def draw(centers: Any, factors: Any, *rest: Any) -> Any:
-        noise = pm.Normal.dist(shape=tuple(centers.shape))
-        return centers + (factors * noise if diagonal else (factors * noise[:, None]).sum(axis=-1))
-
-    def logp(value: Any, centers: Any, factors: Any, *latent: Any) -> Any:
-        rows, extra = cells[1](latent[0], value) if cells else (value, 0.0)
-        if diagonal:
-            return pm.logp(pm.Normal.dist(centers, factors), rows).sum(axis=-1) + extra
-        white = _solve_lower(factors, (rows - centers)[..., None])[..., 0]
-        return pm.logp(pm.Normal.dist(), white).sum(axis=-1) - _log_diagonal(factors) + extra
-
-    return pm.CustomDist(
-        name,
-        centers,
-        factors,
-        *(cells[:1] if cells else ()),
-        dist=draw,
-        logp=logp,
-        support_point=lambda rv, size, centers, *rest: centers,
-        signature=f"(d),{'(d)' if diagonal else '(d,d)'}{',(c)' if cells else ''}->(d)",
-        class_name="GaussianRows",
-        **kwargs,
-    )

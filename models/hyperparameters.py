@@ -1,10 +1,12 @@
 """A hyperparameter is a number (fixed), a PyMC variable (it has that prior) or None (default)."""
 
 import copy
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pymc as pm
 from pytensor.graph.basic import Variable
+from scipy import stats
 
 
 class GammaPrior(NamedTuple):
@@ -13,10 +15,18 @@ class GammaPrior(NamedTuple):
     shape: float
     rate: float
 
+    def log_density(self, value: Any) -> float:
+        return float(stats.gamma.logpdf(value, self.shape, scale=1 / self.rate).sum())
+
 
 def is_variable(value: Any) -> bool:
     """Whether `value` is a PyMC variable or an expression of some."""
     return isinstance(value, Variable)
+
+
+def is_fixed(value: Any) -> bool:
+    """Whether `value` is a number or an array of them."""
+    return value is not None and not is_variable(value)
 
 
 def as_numbers(name: str, value: Any, max_ndim: int) -> np.ndarray:
@@ -49,11 +59,28 @@ def _show(value: Any) -> str:
 class Hyperparameters:
     """Base of the priors: attributes that hold PyMC variables are sampled with the model."""
 
+    # Fixed values beyond these lose the digits that decide a move, or take too long to sum over.
+    limits: ClassVar[dict[str, tuple[float, float]]] = {}
+
     def check(self) -> None:
         """Raise ValueError if a fixed attribute is out of range."""
 
+    def check_limits(self) -> None:
+        """Raise ValueError if a fixed attribute is valid, but too extreme to sample with."""
+        for name, (least, most) in self.limits.items():
+            value = getattr(self, name)
+            if is_fixed(value) and value > 0 and not least <= value <= most:
+                raise ValueError(
+                    f"{name} is {value:g}, but only {least:g} to {most:g} can be sampled with."
+                )
+
     def __post_init__(self) -> None:
         self.check()
+
+    def draw_variables(self, draws: int) -> dict[str, np.ndarray]:
+        """Prior draws of each of `variables`, the same at every call."""
+        drawn = pm.draw(list(self.variables.values()), draws, 0, mode="FAST_COMPILE")
+        return dict(zip(self.variables, drawn, strict=True))
 
     @property
     def variables(self) -> dict[str, Any]:

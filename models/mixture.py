@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from parsimix.models import partitions
+from parsimix.models.conflict import check_against_rows
 from parsimix.models.families import Family, Form, find_family
 from parsimix.models.hyperparameters import Hyperparameters, is_variable
 from parsimix.models.partition_prior import PartitionPrior
 from parsimix.models.partitions import DirichletProcess
-from parsimix.models.priors import ComponentPrior, default_dof
+from parsimix.models.priors import BroadPrior, ComponentPrior, default_dof, is_positive
 from parsimix.models.table import Table, read_table
 
 _OPEN_END = 4.0  # in standard deviations or steps of the column, whichever are larger
@@ -19,6 +20,7 @@ _SAVED_BY_VALUE = {
     kind.__name__: kind
     for kind in (
         ComponentPrior,
+        BroadPrior,
         DirichletProcess,
         partitions.PitmanYor,
         partitions.FiniteMixture,
@@ -124,6 +126,14 @@ class Mixture:
                 raise prior.error()
             prior.check()
         self.prior.check_for(self.family, self.shape[1])
+        needs_covariance = isinstance(self.prior, BroadPrior) and self.family.form == Form.MATRIX
+        if needs_covariance and not is_positive(
+            self.table.correlation - 1e-12 * np.eye(self.shape[1])
+        ):
+            raise ValueError(
+                f"For {self.family.name} the broad prior's scale is the data's covariance, which "
+                "is singular here. Use more rows than columns, a diagonal family or another prior."
+            )
 
     def standard_prior(self) -> StandardPrior:
         """The component prior with defaults filled in. Works on numbers and on variables alike."""
@@ -134,14 +144,26 @@ class Mixture:
         )
         offset, unit = (np.zeros(d), np.ones(d)) if self.standardize else (self.center, self.scale)
         mean = np.zeros(d) if mean is None else (mean - offset) / unit
+        dof = default_dof(family, d) if prior.dof is None else prior.dof
+        if isinstance(prior, BroadPrior):
+            dof = d + 2.0 if prior.dof is None else dof
+            if scale is None:
+                scale, unit = self._broad_scale(), self.scale
         if scale is not None and family.form == Form.MATRIX:
             scale = (scale if scale.ndim == 2 else scale * np.eye(d)) / np.outer(unit, unit)
         elif scale is not None:
             scale = (scale.diagonal() if scale.ndim == 2 else scale) / unit**2
             if family.one_scale:
                 scale = scale.mean() * np.ones(d)
-        dof = default_dof(family, d) if prior.dof is None else prior.dof
         return StandardPrior(mean, prior.kappa, dof, scale)
+
+    def _broad_scale(self) -> np.ndarray:
+        """In the data's units."""
+        covariance = self.table.correlation * np.outer(self.table.scale, self.table.scale)
+        if not self.family.diagonal:
+            return covariance
+        # Taken on the standardised columns, so that a diagonal family stays free of their units.
+        return np.linalg.eigvalsh(covariance / np.outer(self.scale, self.scale))[-1] * self.scale**2
 
     def settings(self) -> dict[str, Any]:
         """Everything but the table, in types that JSON holds."""
@@ -180,8 +202,12 @@ def specify(
     prior: ComponentPrior | None = None,
     standardize: bool = True,
     resolution: Any = "auto",
+    real_rows: bool = True,
 ) -> Mixture:
-    """Check the model arguments of `fit` and `mixture_model`, and fill in their defaults."""
+    """Check the model arguments of `fit` and `mixture_model`, and fill in their defaults.
+
+    Unless `real_rows`, the data only give the table's shape, and the prior need not suit them.
+    """
     partition = DirichletProcess() if partition is None else partition
     prior = ComponentPrior() if prior is None else prior
     if not isinstance(partition, PartitionPrior):
@@ -192,7 +218,11 @@ def specify(
         raise TypeError(f"prior must be a px.ComponentPrior(...), not {prior!r}.")
     if not isinstance(standardize, bool | np.bool_):
         raise TypeError(f"standardize must be True or False, not {standardize!r}.")
-    chosen = find_family(family)
-    mixture = Mixture(read_table(data, resolution), chosen, partition, prior, bool(standardize))
+    chosen, table = find_family(family), read_table(data, resolution)
+    mixture = Mixture(table, chosen, partition, prior.for_table(table), bool(standardize))
     mixture.check()
+    partition.check_limits()
+    prior.check_limits()
+    if real_rows:
+        check_against_rows(mixture.prior, table, mixture.standardize)
     return mixture

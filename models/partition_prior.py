@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 from scipy.optimize import brentq
 from scipy.special import gammaln, logsumexp, softmax
 
@@ -96,9 +95,8 @@ class PartitionPrior(Hyperparameters):
         """Copies with numbers for all hyperparameters, equally likely under their prior."""
         if not self.variables:
             return [self]
-        draws = pm.draw(list(self.variables.values()), PRIOR_DRAWS, 0, mode="FAST_COMPILE")
-        rows = (dict(zip(self.variables, row, strict=True)) for row in zip(*draws, strict=True))
-        return [self.given(**row) for row in rows]
+        drawn = self.draw_variables(PRIOR_DRAWS).items()
+        return [self.given(**{name: each[i] for name, each in drawn}) for i in range(PRIOR_DRAWS)]
 
     def log_v_table(self, n: int, most: int) -> np.ndarray:
         """`log_v` for k = 0 to `most`, -inf where k is impossible."""
@@ -146,7 +144,7 @@ class PartitionPrior(Hyperparameters):
         return sizes
 
     def weight_shapes(self, sizes: np.ndarray) -> np.ndarray:
-        """Dirichlet parameters of the weights given `sizes`, whose empty slots come last.
+        """Dirichlet parameters of the weights given `sizes`, which are 0 for empty slots.
 
         They are the odds of the next row. A negative discount spreads the odds of a new cluster
         over the components that a finite mixture has left; otherwise one slot takes them.
@@ -155,15 +153,20 @@ class PartitionPrior(Hyperparameters):
         stay, grow = self.log_v(int(sizes.sum()) + 1, np.array([k, k + 1])) * np.ones(2)
         new = math.exp(grow - stay)
         each = -self.discount if self.discount < 0 else new
-        shapes = np.clip(new - each * (np.arange(len(sizes)) - k), 0.0, each)
-        shapes[-1] = new - shapes[k:-1].sum()
-        shapes[:k] = sizes[:k] - self.discount
+        empty = np.clip(new - each * np.arange(len(sizes) - k), 0.0, each)
+        empty[-1:] = new - empty[:-1].sum()
+        shapes = sizes - float(self.discount)
+        shapes[sizes == 0] = empty
         return np.maximum(shapes, _NO_WEIGHT)
 
     # Latent variables of the prior's own, which the built-in priors have.
 
     def add_latent(self) -> dict[str, Any]:
         """Add them to the PyMC model in context, and return them by name."""
+        return {}
+
+    def log_latent(self, latent: dict[str, Any]) -> dict[str, float]:
+        """The log prior density of each, as `draw_latent` takes it to be."""
         return {}
 
     def draw_latent(

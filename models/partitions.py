@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pymc as pm
+from scipy import stats
 from scipy.special import gammaincinv, gammaln
 
 from parsimix.models.hyperparameters import (
@@ -17,6 +18,7 @@ from parsimix.models.hyperparameters import (
 from parsimix.models.partition_prior import PRIOR_DRAWS, PartitionPrior
 
 ALPHA_PRIOR = GammaPrior(1.0, 2.0)
+_MOST_TERMS = 2**20  # of the sum over the number of components, which has 40 times their mean
 
 
 @dataclass(repr=False)
@@ -35,6 +37,7 @@ class PitmanYor(PartitionPrior):
     discount: Any = 0.25
     normalized = True
     _dial = ("alpha", 0.0)
+    limits = {"alpha": (1e-300, 1000)}
 
     def check(self) -> None:
         check_scalar("discount", self.discount, -np.inf, 1)
@@ -61,6 +64,9 @@ class PitmanYor(PartitionPrior):
         if self.alpha is not None:
             return {}
         return {"alpha": pm.Gamma("alpha", *ALPHA_PRIOR, default_transform=None)}
+
+    def log_latent(self, latent: dict[str, Any]) -> dict[str, float]:
+        return {name: ALPHA_PRIOR.log_density(alpha) for name, alpha in latent.items()}
 
     def draw_latent(
         self, previous: dict[str, Any], n: int, k: int, rng: np.random.Generator
@@ -125,6 +131,7 @@ class FiniteMixture(_Finite):
 
     k: Any
     concentration: Any = 1.0
+    limits = {"k": (1, 1e9), "concentration": (1e-100, 1e6)}
 
     def check(self) -> None:
         check_scalar("k", self.k, 0)
@@ -167,6 +174,7 @@ class MixtureOfFiniteMixtures(_Finite):
     mean_components: Any = 4.0
     concentration: Any = 1.0
     _dial = ("mean_components", 1.0)
+    limits = {"mean_components": (1, 1000), "concentration": (1e-100, 1e6)}
 
     def check(self) -> None:
         check_scalar("mean_components", self.mean_components, 1)
@@ -175,19 +183,24 @@ class MixtureOfFiniteMixtures(_Finite):
     def _terms(self, n: int, k: np.ndarray) -> np.ndarray:
         """Log joint of each k (rows) and of k, k + 1, ... components, until the rest is nothing."""
         extra = 64
-        while True:
+        while extra <= _MOST_TERMS:
             components = k[:, None] + np.arange(extra)
             terms = _log_v_finite(n, k[:, None], components, self.concentration)
             terms += (components - 1) * math.log1p(-1 / self.mean_components)
             if (terms[:, -1] < terms.max(axis=1) - 40).all():
                 return terms - math.log(self.mean_components)
             extra *= 2
+        raise ValueError(f"{self!r} has too many components to sum over. Lower mean_components.")
 
     def log_v(self, n: int, k: np.ndarray) -> np.ndarray:
-        return np.logaddexp.reduce(self._terms(n, k), axis=1)
+        blocks = np.split(k, range(32, len(k), 32))  # so that memory does not grow with k
+        return np.concatenate([np.logaddexp.reduce(self._terms(n, b), axis=1) for b in blocks])
 
     def add_latent(self) -> dict[str, Any]:
         return {"n_components": pm.Geometric("n_components", 1 / self.mean_components)}
+
+    def log_latent(self, latent: dict[str, Any]) -> dict[str, float]:
+        return {name: stats.geom.logpmf(m, 1 / self.mean_components) for name, m in latent.items()}
 
     def draw_latent(
         self, previous: dict[str, Any], n: int, k: int, rng: np.random.Generator

@@ -4,18 +4,19 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph.traversal import ancestors
 
-from parsimix.models import distributions, variables
+from parsimix.models import distributions, rows, variables
 from parsimix.models.compat import groups_of
 from parsimix.models.covariances import assemble, form_name, part_dims
 from parsimix.models.families import Form
+from parsimix.models.guard import guarded
 from parsimix.models.marks import Mark, fingerprints, marks_of
 from parsimix.models.mixture import Mixture
 from parsimix.models.priors import SPREAD_PRIOR, excess_dof_prior, kappa_limit
-from parsimix.models.variables import FREE_LABELS, LATENT_CELLS
 
 
 def build_model(mixture: Mixture, truncation: int) -> pm.Model:
@@ -33,7 +34,8 @@ def add_mixture(model: pm.Model, mixture: Mixture, truncation: int) -> None:
         named = add_hyperparameters(model, mixture)
         mark.hyperparameters = {key: variable.name for key, variable in named.items()}
         earlier = set(model.named_vars)
-        _Builder(model, mixture.given(named), truncation, mark.prefix).build()
+        with pytensor.config.change_flags(floatX="float64"):  # as the kernels and the data are
+            _Builder(model, mixture.given(named), truncation, mark.prefix).build()
     added = [name for name in model.named_vars if name not in earlier]
     mark.fingerprints = fingerprints(model.root, mark, added)
     for name in added:
@@ -90,7 +92,9 @@ class _Builder:
     def __init__(self, model: pm.Model, mixture: Mixture, slots: int, prefix: str) -> None:
         self.mixture, self.family, self.slots = mixture, mixture.family, slots
         self.n, self.d = mixture.shape
-        coordinates = variables.coordinates(mixture, slots)
+        coordinates, self.bounds = variables.coordinates(mixture, slots), mixture.bounds()
+        n_cells = 0 if self.bounds is None else np.count_nonzero(self.bounds[0] < self.bounds[1])
+        coordinates["cell"] = np.arange(n_cells)
         model.add_coords({prefix + name: values for name, values in coordinates.items()})
         dimensions = variables.dimensions(mixture).items()
         self.dims = {name: tuple(prefix + dim for dim in dims) for name, dims in dimensions}
@@ -105,47 +109,44 @@ class _Builder:
         return pm.Deterministic(name, value, dims=self.dims.get(name))
 
     def build(self) -> None:
-        labels = self.partition()
+        weights, labelling = self.partition()
+        labelling = labelling._replace(parameter=guarded(labelling.parameter))
         mean, kappa, dof, scale = self.component_prior()
         factors = self.covariances(dof, scale)
-        means = distributions.gaussian_rows(
-            "means",
-            pt.broadcast_to(mean, (self.slots, self.d)),
-            factors / pt.sqrt(kappa),
-            dims=self.dims["means"],
-        )
-        recorded = variables.filled_values(self.mixture)
-        distributions.gaussian_rows(
-            "x",
-            means[labels],
-            factors[labels],
-            self.cells(recorded),
-            observed=recorded,
-            dims=self.dims["x"],
-        )
+        centers = pt.broadcast_to(mean, (self.slots, self.d))
+        means = rows.gaussians("means", centers, factors / pt.sqrt(kappa), dims=self.dims["means"])
+        mixture = rows.Components(weights, means, factors)
+        recorded, dims = pt.constant(self.mixture.table.values), self.dims
 
-    def partition(self) -> Any:
-        """Add weights, labels and their summaries; return the labels."""
+        dtype, exact = variables.label_dtype(self.slots).name, self.bounds is None
+        labels = rows.labels(
+            "labels", labelling, mixture, recorded, exact, dtype=dtype, dims=dims["labels"]
+        )
+        sizes = self.record("sizes", distributions.count_labels(labels, self.slots))
+        self.record("K", (sizes > 0).sum())
+        self.record("entropy", variables.entropy(pt, sizes, self.n))
+        if self.bounds is not None:
+            filled = variables.filled_values(self.mixture)
+            rows.latent_cells(
+                "cells", labels, mixture, recorded, self.bounds, filled, dims=dims["cells"]
+            )
+        rows.observed_rows("x", labels, mixture, recorded, dims=dims["x"])
+
+    def partition(self) -> tuple[Any, rows.Labelling]:
+        """Add the weights; return them and the prior of the labels."""
         prior = self.mixture.partition
         prior = prior.conditional(prior.add_latent())
-        dtype = variables.label_dtype(self.slots).name
         if variables.breaks_sticks(self.mixture):
             sticks = self.free(pm.Exponential, "sticks", vars(prior)["alpha"])
             weights = self.record("weights", variables.stick_weights(pt, sticks))
-            labels = pm.Categorical(FREE_LABELS, weights, shape=self.n, dtype=dtype)
-            sizes = self.record("sizes", distributions.count_labels(labels, self.slots))
-        else:
-            dims = self.dims["sizes"]
-            sizes = distributions.cluster_sizes("real_sizes", prior, self.n, self.slots, dims=dims)
-            sizes = self.record("sizes", pt.floor(sizes).astype("int64"))
-            shapes = distributions.weight_shapes(prior, sizes)
-            log_masses = self.free(distributions.log_gamma, "log_masses", shapes)
-            self.record("weights", variables.mass_weights(pt, log_masses))
-            labels = distributions.shuffled_labels(FREE_LABELS, sizes, self.n, self.slots, dtype)
-        self.record("labels", labels)
-        self.record("K", (sizes > 0).sum())
-        self.record("entropy", variables.entropy(pt, sizes, self.n))
-        return labels
+            return weights, rows.independent_labels(weights, self.n)
+        dims = self.dims["sizes"]
+        sizes = distributions.cluster_sizes("real_sizes", prior, self.n, self.slots, dims=dims)
+        sizes = pt.floor(sizes).astype("int64")
+        shapes = distributions.weight_shapes(prior, sizes)
+        log_masses = self.free(distributions.log_gamma, "log_masses", shapes)
+        weights = self.record("weights", variables.mass_weights(pt, log_masses))
+        return weights, rows.shuffled_labels(sizes, self.n)
 
     def component_prior(self) -> tuple[Any, Any, Any, Any]:
         """Add the learned defaults; return mean, kappa, dof and scale in the data's units."""
@@ -188,25 +189,6 @@ class _Builder:
             if derived_name not in parts:
                 self.record(derived_name, value)
         return pt.sqrt(whole) if family.diagonal else pt.linalg.cholesky(whole)
-
-    def cells(self, recorded: np.ndarray) -> Any:
-        """Add the latent values of rounded and missing cells.
-
-        PyMC wants a proper prior for them, so they get one that the rows' density divides out.
-        """
-        bounds = self.mixture.bounds()
-        if bounds is None:
-            return None
-        rows, columns = np.nonzero(bounds[0] < bounds[1])
-        lower, upper = (bound[rows, columns] for bound in bounds)
-        stand_in = recorded[rows, columns], np.minimum(upper - lower, self.mixture.scale[columns])
-
-        def complete(latent: Any, value: Any) -> tuple[Any, Any]:
-            inside = (latent >= lower) & (latent <= upper)
-            terms = pt.switch(inside, -pm.logp(pm.Normal.dist(*stand_in), latent), -np.inf)
-            return value[rows, columns].set(latent), pt.zeros(self.n)[rows].inc(terms)
-
-        return pm.Normal(LATENT_CELLS, *stand_in), complete
 
 
 def _mark_of(model: pm.Model) -> Mark:

@@ -3,8 +3,10 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
@@ -27,7 +29,7 @@ class Matrix(NamedTuple):
 
 def read_matrix(data: Any) -> Matrix:
     """Read rows of observations. A flat vector or a Series is one column."""
-    frame = _as_frame(data)
+    frame = as_frame(data)
     if frame.shape[0] == 0:
         raise ValueError("data has no rows. Pass one row for each observation.")
     if frame.shape[1] == 0:
@@ -41,7 +43,7 @@ def read_matrix(data: Any) -> Matrix:
 
     # pandas numbers the columns 0, 1, ... when it is given no names.
     named = list(frame.columns) != list(range(frame.shape[1]))
-    columns = tuple(str(name) if named else f"x{name}" for name in frame.columns)
+    columns = tuple(column_name(name, named) for name in frame.columns)
     if repeated := [name for name, count in Counter(columns).items() if count > 1]:
         raise ValueError(
             f"Column names are repeated: {list_names(repeated)}. Give each column its own name."
@@ -50,6 +52,11 @@ def read_matrix(data: Any) -> Matrix:
     values = _as_floats(frame, columns)
     _check_range(values, columns, frame.index)
     return Matrix(values, columns, named, frame.index)
+
+
+def column_name(label: Any, named: bool) -> str:
+    """The name under which a column is known. Without names, column 0 is "x0"."""
+    return f"x{label}" if not named and isinstance(label, Integral) else str(label)
 
 
 def list_names(names: Iterable[str]) -> str:
@@ -63,7 +70,8 @@ def shorten(phrases: list[str]) -> str:
     return ", ".join(phrases[:_NAMES_SHOWN]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
-def _as_frame(data: Any) -> pd.DataFrame:
+def as_frame(data: Any) -> pd.DataFrame:
+    """Any accepted table as a pandas frame, whose columns keep their names and types."""
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, pd.Series):
@@ -73,7 +81,18 @@ def _as_frame(data: Any) -> pd.DataFrame:
     if issparse(data):
         raise TypeError("data is a sparse matrix, and dense data is required: use data.toarray().")
     if hasattr(data, "dims") and hasattr(data, "to_pandas") and len(data.dims) in (1, 2):
-        return _as_frame(data.to_pandas())  # xarray, whose coordinates name rows and columns
+        return as_frame(data.to_pandas())  # xarray, whose coordinates name rows and columns
+    if type(data).__module__.startswith("pyarrow") and hasattr(data, "to_pandas"):
+        return as_frame(data.to_pandas())  # which also restores an index that pandas stored
+    table = nw.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(table, nw.LazyFrame):
+        raise TypeError(
+            "data is a lazy frame. Collect or compute it first, as with data.collect()."
+        )
+    if isinstance(table, nw.Series):
+        return _to_pandas(table).to_frame(table.name or 0)
+    if isinstance(table, nw.DataFrame):
+        return pd.DataFrame({column.name: _to_pandas(column) for column in table.iter_columns()})
     if isinstance(data, Mapping):
         return _from_columns(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
@@ -97,8 +116,15 @@ def _as_frame(data: Any) -> pd.DataFrame:
         )
     if array.dtype.names:
         return pd.DataFrame(array)
-    names = getattr(data, "column_names", getattr(data, "columns", None))  # Arrow, polars
-    return pd.DataFrame(array, columns=names, copy=False)
+    return pd.DataFrame(array, columns=getattr(data, "columns", None), copy=False)
+
+
+def _to_pandas(column: Any) -> pd.Series:
+    """Polars's own conversion would need pyarrow."""
+    if column.dtype.is_nested():
+        return pd.Series(column.to_list())
+    is_category = column.dtype in (nw.Categorical, nw.Enum)
+    return pd.Series(column.to_numpy(), dtype="category" if is_category else None)
 
 
 def _from_columns(data: Mapping) -> pd.DataFrame:
@@ -135,12 +161,17 @@ def _as_floats(frame: pd.DataFrame, columns: tuple[str, ...]) -> np.ndarray:
 
 def _parse(column: pd.Series) -> np.ndarray:
     """Read numbers held as objects or as text. Blank text is a missing cell."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if issubclass(column.dtype.type, pd.CategoricalDtype.type):  # pandas's own, or Arrow's
         raise TypeError("categories")
-    if infer_dtype(column).startswith(("date", "time", "period")):
+    if column.dtype.kind in "mM" or infer_dtype(column).startswith(("date", "time", "period")):
         raise TypeError("dates or times")
     cells = column.to_numpy(dtype=object, na_value=np.nan, copy=True)
-    cells[[isinstance(cell, str) and not cell.strip() for cell in cells]] = np.nan
+    for position, cell in enumerate(cells):
+        text = cell.decode("latin-1") if isinstance(cell, bytes) else cell
+        if isinstance(text, str) and not text.strip():
+            cells[position] = np.nan
+        elif isinstance(text, str) and "_" in text:  # Python alone reads 2021_001 as a number
+            raise ValueError(f"text such as {text!r}")
     return cells.astype(float)
 
 

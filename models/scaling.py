@@ -10,6 +10,9 @@ import numpy as np
 TAIL = 0.1
 FENCE = 10.0
 _FEWEST_TO_JUDGE = 10
+# A value further out than this many standard deviations is a code, such as 9.97e36. Taken at its
+# word it would overflow, or make means so vague a priori that all other clusters merged.
+FURTHEST = 1e9
 
 
 @dataclass(frozen=True)

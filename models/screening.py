@@ -1,4 +1,4 @@
-"""Find the columns that say nothing about clusters, or that would make covariances singular."""
+"""Find the columns that would make covariances singular."""
 
 from collections.abc import Iterator
 
@@ -6,21 +6,10 @@ import numpy as np
 
 from parsimix.models.scaling import Spread
 
-_FEWEST_TO_COUNT = 10
 _SAMPLE_ROWS = 2000
 # A linear relation is exact if its residual, in standard deviations, is within the columns'
 # floating-point noise, taken to lie between these limits.
 _FINEST, _COARSEST = 1e-6, 3e-3
-
-
-def counts_rows(column: np.ndarray) -> bool:
-    """Whether a column runs through consecutive whole numbers, as a row number does."""
-    return (
-        len(column) >= _FEWEST_TO_COUNT
-        and column[-1] - column[0] == len(column) - 1
-        and column[0].is_integer()
-        and bool((np.diff(column) == 1).all())
-    )
 
 
 def find_collinear(values: np.ndarray, spreads: dict[int, Spread]) -> dict[int, list[int]]:

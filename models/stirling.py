@@ -4,6 +4,8 @@ import numpy as np
 from numba import njit
 from scipy.special import gammaln
 
+_CALL_ENTRIES = 10**7  # compiled code hears no interrupt, so each call is short
+
 
 def log_cohesion(sizes: np.ndarray, discount: float) -> np.ndarray:
     """Log of (1 - discount)(2 - discount)...(size - 1 - discount)."""
@@ -11,10 +13,10 @@ def log_cohesion(sizes: np.ndarray, discount: float) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _fill_ratios(n: int, discount: float, ratios: np.ndarray) -> None:
+def _fill_ratios(start: int, stop: int, discount: float, ratios: np.ndarray) -> None:
     """Write S(i, k) / S(i, k + 1) to ``ratios[i % rows, k]``. Ratios cannot overflow."""
     rows, width = ratios.shape
-    for i in range(1, n):
+    for i in range(start, stop):
         old, new = ratios[i % rows], ratios[(i + 1) % rows]
         new[0] = 0.0
         for k in range(1, min(i, width)):
@@ -26,7 +28,9 @@ def _fill_ratios(n: int, discount: float, ratios: np.ndarray) -> None:
 def log_stirling(n: int, most: int, discount: float, every_n: bool = False) -> np.ndarray:
     """Log S(n, k) for k = 1 to `most`; or, if `every_n`, one such row for each of 1 to n."""
     ratios = np.full((n + 1 if every_n else 2, most), np.inf)
-    _fill_ratios(n, float(discount), ratios)
+    step = max(1, _CALL_ENTRIES // most)
+    for start in range(1, n, step):
+        _fill_ratios(start, min(start + step, n), float(discount), ratios)
     rows = np.arange(1, n + 1) if every_n else np.array([n])
     ratios = ratios[rows % len(ratios)]
     ratios[:, 0] = 1.0

@@ -1,19 +1,29 @@
 """The checked data: its values, its scaling and the interval that each cell stands for."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from parsimix.models.reading import LARGEST_VALUE, Matrix, list_names, read_matrix, shorten
+from parsimix.models.identifiers import is_identifier
+from parsimix.models.reading import (
+    LARGEST_VALUE,
+    Matrix,
+    as_frame,
+    column_name,
+    list_names,
+    read_matrix,
+    shorten,
+)
 from parsimix.models.repeats import describe_repeats
 from parsimix.models.rounding import Rounding, find_rounding
-from parsimix.models.scaling import Spread, measure_spread
-from parsimix.models.screening import counts_rows, find_collinear
+from parsimix.models.scaling import FURTHEST, Spread, measure_spread
+from parsimix.models.screening import find_collinear
 
 Step = float | str
 Resolution = Step | list[Step] | dict[str, Step]
@@ -26,7 +36,8 @@ class Table:
     Attributes
     ----------
     values : ndarray of shape (n, d)
-        The kept columns in the data's units, NaN where missing. Every input row keeps its place.
+        The kept columns in the data's units, NaN where missing, and within `reach` of the centre.
+        Every input row keeps its place.
     columns, input_columns : tuple of str
         The names of the kept columns and of all columns; ``x0, x1, ...`` if the input had none.
     named : bool
@@ -47,6 +58,8 @@ class Table:
         The values of all columns.
     roundings : tuple of Rounding
         The intervals of each kept column.
+    reach : float
+        The scales from its column's centre beyond which a value is modelled as lying there.
     """
 
     values: np.ndarray
@@ -62,11 +75,36 @@ class Table:
     requested_resolution: Resolution
     input_values: np.ndarray
     roundings: tuple[Rounding, ...]
+    reach: float
 
     @property
     def frame(self) -> pd.DataFrame:
         """All input columns as float64. Reading it again gives this table, with `named` true."""
         return pd.DataFrame(self.input_values, self.index, list(self.input_columns), copy=True)
+
+    @property
+    def recorded(self) -> np.ndarray:
+        """A copy of the kept columns as they were given, however far out."""
+        return self.input_values.take([*map(self.input_columns.index, self.columns)], axis=1)
+
+    @cached_property
+    def correlation(self) -> np.ndarray:
+        """The covariance of the standardised columns, with missing cells at the centre.
+
+        Gross outliers count as missing, as they do in the scaling.
+        """
+        scores = (self.values - self.center) / self.scale
+        for column, values in zip(scores.T, self.values.T, strict=True):
+            spread = measure_spread(np.sort(values[~np.isnan(values)]))
+            column[~((values >= spread.low) & (values <= spread.high))] = 0.0
+        products = scores.T @ scores
+        lengths = np.sqrt(products.diagonal())
+        return products / np.outer(lengths, lengths)
+
+    def within_reach(self, values: np.ndarray) -> np.ndarray:
+        """Move the cells of (m, d) rows that lie beyond `reach` to it; a copy only if any do."""
+        low, high = (self.center + sign * self.reach * self.scale for sign in (-1, 1))
+        return values.clip(low, high) if ((values < low) | (values > high)).any() else values
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Give the interval of every cell, or None if all cells are exact.
@@ -93,7 +131,8 @@ class Table:
         """
         if isinstance(new, pd.Series) and len(self.input_columns) > 1:
             new = new.to_frame() if str(new.name) in self.columns else new.to_frame().T
-        if isinstance(new, pd.DataFrame) and self.named:
+        if hasattr(new, "columns") and self.named:
+            new = as_frame(new)
             wanted = [str(name) in self.columns for name in new.columns]
             if any(wanted):  # the other columns need not be numbers
                 new = new.loc[:, wanted].rename(columns=str)
@@ -116,12 +155,12 @@ class Table:
                     f"{len(names)}: {list_names(names)}. Pass the same columns in the same order."
                 )
         position = {name: j for j, name in enumerate(names)}
-        return values.take([position[name] for name in self.columns], axis=1)
+        return self.within_reach(values.take([position[name] for name in self.columns], axis=1))
 
     def take(self, rows: Any) -> "Table":
         """Select rows by position or mask, keeping the columns, scaling and intervals."""
         values = self.values[rows]
-        input_values = self.input_values[rows] if self.set_aside else values
+        input_values = values if self.input_values is self.values else self.input_values[rows]
         return replace(self, values=values, input_values=input_values, index=self.index[rows])
 
 
@@ -150,8 +189,9 @@ def read_table(data: Any, resolution: Any = "auto") -> Table:
             "data has only one row (1 sample), and clustering needs at least two. "
             "Rows are observations: transpose the data if they are in its columns."
         )
-    requested, steps = _read_resolution(resolution, names)
-    spreads, roundings, reasons = _examine_columns(matrix, steps)
+    requested, steps = _read_resolution(resolution, matrix)
+    measured = requested.keys() if isinstance(requested, dict) else ()
+    spreads, roundings, reasons = _examine_columns(matrix, steps, measured)
     set_aside = {names[j]: reasons[j] for j in sorted(reasons)}
     listed = shorten([f"'{name}' ({reason})" for name, reason in set_aside.items()])
     kept = [j for j in range(len(names)) if j not in reasons]
@@ -168,7 +208,7 @@ def read_table(data: Any, resolution: Any = "auto") -> Table:
     )
     if set_aside:
         warnings.warn(notes[0], UserWarning, stacklevel=4)
-    return Table(
+    table = Table(
         values=values,
         columns=tuple(names[j] for j in kept),
         input_columns=names,
@@ -182,11 +222,19 @@ def read_table(data: Any, resolution: Any = "auto") -> Table:
         requested_resolution=requested,
         input_values=matrix.values,
         roundings=kept_roundings,
+        reach=FURTHEST,
     )
+    if (modelled := table.within_reach(values)) is values:
+        return table
+    note = (
+        f"Cells more than {FURTHEST:,.0f} standard deviations out are modelled as lying that far "
+        f"out: {np.count_nonzero(abs(modelled - values) > 0):,} of them."
+    )
+    return replace(table, values=modelled, notes=(*table.notes, note))
 
 
 def _examine_columns(
-    matrix: Matrix, steps: list[Step]
+    matrix: Matrix, steps: list[Step], measured: Container[str]
 ) -> tuple[dict[int, Spread], dict[int, Rounding], dict[int, str]]:
     """Give spreads, intervals and reasons for setting aside, each by column position."""
     spreads, roundings, reasons = {}, {}, {}
@@ -206,21 +254,23 @@ def _examine_columns(
             spreads[j] = spread
             roundings[j] = find_rounding(ordered, spread, None if step == "auto" else float(step))
 
-    counters = [j for j in spreads if counts_rows(matrix.values[:, j])]
-    if len(counters) < len(spreads):
-        reasons.update(dict.fromkeys(counters, "a likely row number"))
+    doubtful = {j: matrix.columns[j] for j in spreads if matrix.columns[j] not in measured}
+    identifiers = [j for j, name in doubtful.items() if is_identifier(name, matrix.values[:, j])]
+    if len(identifiers) < len(spreads):
+        reasons.update(dict.fromkeys(identifiers, "a likely row number or identifier"))
     useful = {j: spread for j, spread in spreads.items() if j not in reasons}
     for j, sources in find_collinear(matrix.values, useful).items():
         reasons[j] = f"collinear with {list_names(matrix.columns[i] for i in sources)}"
     return spreads, roundings, reasons
 
 
-def _read_resolution(resolution: Any, names: tuple[str, ...]) -> tuple[Resolution, list[Step]]:
+def _read_resolution(resolution: Any, matrix: Matrix) -> tuple[Resolution, list[Step]]:
     """Give the argument in plain types, and the step that it asks for in each column."""
+    names = matrix.columns
     if isinstance(resolution, pd.Series) and not isinstance(resolution.index, pd.RangeIndex):
         resolution = resolution.to_dict()
     if isinstance(resolution, Mapping):
-        by_name = {str(name): _read_step(step) for name, step in resolution.items()}
+        by_name = {column_name(k, matrix.named): _read_step(v) for k, v in resolution.items()}
         if unknown := [name for name in by_name if name not in names]:
             raise ValueError(
                 f"resolution names unknown columns: {list_names(unknown)}. "

@@ -8,16 +8,14 @@ from parsimix.models.covariances import axis_dims, part_dims
 from parsimix.models.mixture import Mixture
 from parsimix.models.partitions import DirichletProcess
 
-# PyMC leaves names like these out of its results, and so out of its convergence checks. It
-# takes "a_b__" for a transform of "a" and would check that, so the first word is not "labels".
-FREE_LABELS = "assignments_free__"
-LATENT_CELLS = "cells_latent__"
-DIMENSIONS = ("row", "component", "stick", "column", "column_2", "axis")
+# ArviZ's plots keep the name "column" for themselves.
+DIMENSIONS = ("row", "component", "stick", "data_column", "data_column_2", "axis")
 
 
 def breaks_sticks(mixture: Mixture) -> bool:
     """Whether labels are drawn from stick-breaking weights, or weights given the clusters."""
-    return isinstance(mixture.partition, DirichletProcess)
+    kind = type(mixture.partition)
+    return issubclass(kind, DirichletProcess) and kind.log_v is DirichletProcess.log_v
 
 
 def label_dtype(slots: int) -> np.dtype:
@@ -36,11 +34,12 @@ def dimensions(mixture: Mixture) -> dict[str, tuple[str, ...]]:
     """The dimensions of each variable that has any."""
     return {
         **dict.fromkeys(("weights", "sizes", "real_sizes", "log_masses"), ("component",)),
-        **dict.fromkeys(("means", "variances"), ("component", "column")),
-        "covariances": ("component", "column", "column_2"),
+        **dict.fromkeys(("means", "variances"), ("component", "data_column")),
+        "covariances": ("component", "data_column", "data_column_2"),
         "sticks": ("stick",),
         "labels": ("row",),
-        "x": ("row", "column"),
+        "cells": ("cell",),
+        "x": ("row", "data_column"),
         "spread": axis_dims(mixture.family),
         **part_dims(mixture.family),
     }

@@ -1,14 +1,21 @@
 """Whether the fast step samples a model exactly. If not, it refuses and says why."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 import pymc as pm
+import pytensor
 from pytensor.graph.traversal import ancestors
 
+from parsimix.models.covariances import part_dims
 from parsimix.models.marks import Mark, fingerprints
-from parsimix.models.variables import filled_values
+from parsimix.models.variables import dimensions
+from parsimix.samplers.chain import Chain
+from parsimix.samplers.density import log_densities
+
+_ROWS = ("labels", "cells", "x")  # these share out one density
+_WELL_CONDITIONED = 1e6
 
 
 def _refuse(reason: str) -> NoReturn:
@@ -43,7 +50,7 @@ def audit(model: pm.Model, mark: Mark, assigned: Sequence[Any]) -> None:
 
     rows = model[mark.prefix + "x"]
     data = getattr(model.rvs_to_values.get(rows), "data", ())
-    if rows not in model.observed_RVs or not np.array_equal(data, filled_values(mark.mixture)):
+    if not np.array_equal(data, mark.mixture.table.values, equal_nan=True):
         _refuse("its data are no longer those given to px.mixture_model")
 
     own = {free[mark.prefix + name] for name in mark.free}
@@ -53,3 +60,67 @@ def audit(model: pm.Model, mark: Mark, assigned: Sequence[Any]) -> None:
             used = sorted(v.name for v in own.intersection(ancestors(inputs, model.basic_RVs)))
             if used:
                 _refuse(f"'{variable.name}' adds a density that depends on '{used[0]}'")
+
+
+class DensityCheck:
+    """Sets the step's own density against the model's ``logp``, variable by variable.
+
+    `audit` finds what was changed after building. This finds whatever was built otherwise.
+    """
+
+    def __init__(self, model: pm.Model, mark: Mark) -> None:
+        self.mark, self.names = mark, [*mark.free, "x"]
+        with pytensor.config.change_flags(floatX="float64"):
+            terms = model.logp([model.named_vars[mark.prefix + n] for n in self.names], sum=False)
+            totals = [term.sum() for term in terms]
+            inputs = [value for value in model.value_vars if value in set(ancestors(totals))]
+            self.inputs = [value.name for value in inputs]
+            # Compiling would take far longer than these few evaluations.
+            self.logp = model.compile_fn(totals, inputs=inputs, point_fn=False, mode="FAST_COMPILE")
+
+    def __call__(
+        self, chain: Chain, found: Mapping[str, np.ndarray], others: Mapping[str, Any]
+    ) -> None:
+        """Raise ValueError unless both agree at `found`, the export of `chain`'s present state.
+
+        `others` has the values of the user's variables.
+        """
+        found, condition = _tamed(chain, found)
+        ours = log_densities(chain, found)
+        if strangers := set(self.names) - {*ours, *_ROWS}:
+            _refuse(f"the step does not know '{self.mark.prefix}{min(strangers)}'")
+        if absent := ours.keys() - set(self.names):
+            _refuse(f"the step samples '{self.mark.prefix}{min(absent)}', but the model does not")
+        point = {**others, **{self.mark.prefix + name: found[name] for name in self.mark.free}}
+        theirs = dict(zip(self.names, self.logp(*map(point.get, self.inputs)), strict=True))
+        theirs["x"] = sum(theirs.pop(name, 0.0) for name in _ROWS)
+        for name, value in ours.items():
+            # Both lose digits to the condition of the covariances, and to a float32 of the user's.
+            single = any(np.asarray(v).dtype == np.float32 for v in others.values())
+            error = (1e-4 if single else 1e-7) + 1e-14 * condition
+            size = abs(value) + found["labels" if name == "x" else name].size
+            if not abs(theirs[name] - value) <= error * size:
+                _refuse(
+                    f"the log density of '{self.mark.prefix}{name}' is {theirs[name]:.9g} in the "
+                    f"model, where the step takes it to be {value:.9g}"
+                )
+
+
+def _tamed(chain: Chain, found: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], float]:
+    """Give every slot the covariance of a sound cluster, and say how ill-conditioned that is.
+
+    The covariance of an outlier, or one drawn from a vague prior, can be all rounding error.
+    """
+    conditions = np.where(found["sizes"] > 0, 1.0, np.inf)
+    if not chain.family.diagonal:
+        occupied = found["covariances"][found["sizes"] > 0]
+        deviations = np.sqrt(occupied.diagonal(axis1=1, axis2=2))
+        correlations = occupied / deviations[:, None] / deviations[..., None]
+        conditions[found["sizes"] > 0] = np.linalg.cond(correlations)
+    slots, best = np.arange(len(conditions)), conditions.argmin()
+    source = np.where(conditions <= _WELL_CONDITIONED, slots, best)
+    dims = dimensions(chain.mixture)
+    own = {name for name in part_dims(chain.family) if "component" in dims[name]}
+    tamed = {name: values[source] if name in own else values for name, values in found.items()}
+    tamed["means"] = found["means"][np.where(found["sizes"] > 0, slots, best)]
+    return tamed, float(conditions[source].max())

@@ -1,6 +1,9 @@
 """One Markov chain: the kernels' state, and the hyperparameters that Python updates."""
 
-from concurrent.futures import Executor, Future
+import math
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +15,15 @@ from parsimix.models.priors import SPREAD_PRIOR, excess_dof_prior, kappa_limit
 from parsimix.models.variables import label_dtype
 from parsimix.samplers.kernels import engine
 from parsimix.samplers.kernels.state import from_band, new_state, to_band, with_capacity
+from parsimix.samplers.numbering import Numbering
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.schedule import Moves, plan
 
 # Below this much work, handing half a sweep to a thread takes longer than doing it.
 _THREAD_WORK = 5e5
+# Compiled code hears no interrupt, so the main thread hands a longer draw to another and waits.
+_DEAF_WORK = 1e8
+_LISTEN_SECONDS = 0.05  # on Windows, only the end of a wait lets an interrupt through
 
 
 class Draw(NamedTuple):
@@ -24,6 +31,7 @@ class Draw(NamedTuple):
 
     scalars: bytes  # `State.now`
     sizes: np.ndarray
+    slots: np.ndarray  # the lasting number of each cluster
     scale_diagonal: np.ndarray
     partition: PartitionPrior  # given its latent variables
     others: dict[str, Any]  # those latent variables, and the user's own
@@ -51,6 +59,7 @@ class Chain:
         self.state = new_state(self.family, tiles, rows.lower, rows.upper, rows.n)
         self.state.now.kappa = 1e-3
         self.latent = mixture.partition.draw_latent({}, rows.n, 1, rng)
+        self.numbering = Numbering(np.zeros(rows.n))
         self._tabulated: Any = None
         self.set_priors(mixture)
         self.replan()
@@ -65,7 +74,10 @@ class Chain:
 
     def run(self, task: int, start: int = 0, stop: int = 0) -> float:
         """Call the kernels; see `engine` for the tasks."""
-        return engine.run(self.state, self.rng, task, start, stop)
+        result = engine.run(self.state, self.rng, task, start, stop)
+        if self.state.now["halted"]:
+            raise KeyboardInterrupt
+        return result
 
     def set_priors(self, mixture: Mixture) -> None:
         """Take on the hyperparameters of `mixture`. Learned ones keep their values."""
@@ -150,10 +162,18 @@ class Chain:
         self._tabulate()
         self.state.now["starting"] = True
         threads = min(self.threads, len(self.state.lanes))
-        if pool is None or threads == 1 or self.schedule.work < _THREAD_WORK:
-            self.run(engine.ITERATE, -2 * iterations)
-        else:
+        if pool is not None and threads > 1 and self.schedule.work >= _THREAD_WORK:
             self._iterate_in_threads(iterations, pool, threads)
+        elif iterations * self.schedule.work > _DEAF_WORK and _in_main_thread():
+            with ThreadPoolExecutor(1) as other:
+                wait_for([other.submit(self.run, engine.ITERATE, -2 * iterations)], [self])
+        else:
+            self.run(engine.ITERATE, -2 * iterations)
+        if not math.isfinite(self.state.now["log_evidence"]):
+            raise FloatingPointError(
+                f"The sampler's arithmetic overflowed under {self.mixture.prior!r}. Use a less "
+                "extreme prior, and replace any code for a missing value with NaN."
+            )
         if self._tabulated[0] is self.mixture.partition and self.latent:
             # The moves summed them out, so they must catch up with the new partition.
             self.latent = self.mixture.partition.draw_latent({}, n, self.n_clusters, self.rng)
@@ -161,50 +181,67 @@ class Chain:
     def _iterate_in_threads(self, iterations: int, pool: Executor, threads: int) -> None:
         helpers: list[Future[float]] = []
         self.run(engine.ITERATE, -2 * iterations, 1 - 2 * iterations)
-        try:
-            for sweep in range(1 - 2 * iterations, 0, 2):
-                helpers = [helper for helper in helpers if not helper.done()]
-                while len(helpers) < threads - 1:
-                    helpers.append(pool.submit(self.run, engine.HELP))
-                if sweep < -1:
-                    self.run(engine.ITERATE, sweep, sweep + 2)
-        finally:
-            # An interrupt must not leave a sweep half done.
-            self.run(engine.ITERATE, -1, 0)
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+        for sweep in range(1 - 2 * iterations, 0, 2):
+            helpers = [helper for helper in helpers if not helper.done()]
+            while len(helpers) < threads - 1:
+                helpers.append(pool.submit(self.run, engine.HELP))
+            self.run(engine.ITERATE, sweep, min(sweep + 2, 0))
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
-    def _shuffle_axes(self) -> None:
-        """The order of turned axes means nothing, so it is drawn rather than mixed over."""
-        state, k = self.state, self.n_clusters
-        order = self.rng.permutation(self.rows.d)
-        own = self.family.own_form
-        for by_axis in (state.scale, state.own_root[:k] if own else state.shared_root):
-            by_axis[:] = by_axis[..., order, :]
-        turned = state.rotation[:k] if self.family.turn == Turn.OWN else state.shared_rotation
-        turned[:] = turned[..., order]
+    def _order_of_axes(self) -> np.ndarray:
+        """Turned axes come in no order of their own, so they are reported widest first."""
+        state = self.state
+        if not self.family.own_form:
+            return np.argsort(state.shared_root[:, 0])
+        return np.argsort(self.sizes @ np.log(state.own_root[: self.n_clusters, :, 0]))
 
     def snapshot(
         self, arrays: bool = True, labels: bool = True, others: dict[str, Any] | None = None
     ) -> Draw:
         """Copy the state out, with or without its large parts."""
         state, k = self.state, self.n_clusters
-        if self.family.turn != Turn.NONE:
-            self._shuffle_axes()
-        kept = None
+        kept, diagonal = None, state.scale[:, 0].copy()
         if arrays:
             kept = {name: getattr(state, name)[:k].copy() for name in _OWN_ARRAYS}
             kept |= {name: getattr(state, name).copy() for name in _SHARED_ARRAYS}
+        if self.family.turn != Turn.NONE:
+            order = self._order_of_axes()
+            diagonal = diagonal[order]
+            if kept:
+                form = "own_root" if self.family.own_form else "shared_root"
+                turned = "rotation" if self.family.turn == Turn.OWN else "shared_rotation"
+                kept |= {name: kept[name][..., order, :] for name in ("scale", form)}
+                kept[turned] = kept[turned][..., order]
+        sizes = state.count[:k].astype(np.int64)
         return Draw(
             state.now.tobytes(),
-            state.count[:k].astype(np.int64),
-            state.scale[:, 0].copy(),
+            sizes,
+            self.numbering.assign(state.labels, sizes),
+            diagonal,
             self.mixture.partition.conditional(self.latent),
             self.latent | (others or {}),
             kept,
             state.labels[: self.rows.n].astype(label_dtype(k)) if labels else None,
         )
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def wait_for(futures: Sequence[Future[Any]], chains: Sequence[Chain]) -> None:
+    """Wait for work on `chains`. An interrupt or an error halts them, and leaves them void."""
+    try:
+        for future in futures:
+            while not wait([future], _LISTEN_SECONDS).done:
+                pass
+            future.result()
+    except BaseException:
+        for chain in chains:
+            chain.state.now["halted"] = True
+        raise
 
 
 _OWN_ARRAYS = ("mean", "own_root", "volume", "rotation")

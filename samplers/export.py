@@ -1,7 +1,7 @@
 """From a chain's occupied clusters to the PyMC model's variables, for many draws at once.
 
-The moves work on the partition alone. Weights, the slot of each cluster and the parameters of
-empty slots are drawn here from their exact conditionals, so they cost the moves nothing.
+The moves work on the partition alone. Weights and the parameters of empty slots are drawn here
+from their exact conditionals, so they cost the moves nothing.
 """
 
 from collections.abc import Sequence
@@ -13,14 +13,16 @@ from numpy.random import Generator
 from parsimix.models import variables
 from parsimix.models.covariances import assemble, form_name, part_dims
 from parsimix.models.families import Form, Turn
+from parsimix.models.layout import LOG_LIKELIHOOD
 from parsimix.models.mixture import Mixture
 from parsimix.samplers.chain import Draw
+from parsimix.samplers.kernels.clusters import ROUNDING
 from parsimix.samplers.kernels.state import SCALARS, from_band
 from parsimix.samplers.rows import Rows
 
 
 class Placement(NamedTuple):
-    """The slot of each cluster in each draw, (draws, most clusters); -1 pads."""
+    """The slot of each cluster in each draw, (draws, most clusters); a size of 0 pads."""
 
     slots: np.ndarray
     sizes: np.ndarray
@@ -49,52 +51,57 @@ def _alphas(draws: Sequence[Draw]) -> np.ndarray:
     return np.array([vars(draw.partition)["alpha"] for draw in draws], float)[:, None]
 
 
-def _sizes(draws: Sequence[Draw]) -> np.ndarray:
-    k = np.array([len(draw.sizes) for draw in draws])
-    sizes = np.zeros((len(draws), k.max()), np.int64)
-    sizes[np.arange(k.max()) < k[:, None]] = np.concatenate([draw.sizes for draw in draws])
-    return sizes
+def _padded(ragged: Sequence[np.ndarray]) -> np.ndarray:
+    k = np.array([len(each) for each in ragged])
+    out = np.zeros((len(k), k.max()), np.int64)
+    out[np.arange(k.max()) < k[:, None]] = np.concatenate(ragged)
+    return out
 
 
-def place(
-    mixture: Mixture, draws: Sequence[Draw], rng: Generator, n_slots: int | None = None
-) -> tuple[Placement, np.ndarray]:
-    """Give clusters their slots; also say in which draws `n_slots` was too few.
+def place(draws: Sequence[Draw]) -> Placement:
+    """Gather the slots and sizes of `draws`."""
+    return Placement(_padded([d.slots for d in draws]), _padded([d.sizes for d in draws]))
 
-    Clusters come in size-biased order. Between them a Dirichlet process has empty sticks: with r
-    rows unplaced, the next stick is empty with probability alpha / (alpha + r).
+
+def slots_needed(mixture: Mixture, draws: Sequence[Draw], rng: Generator) -> np.ndarray:
+    """The least truncation that would not have bound each draw, as a float, since it may be vast.
+
+    Sticks are reached in size-biased order, with empty ones between: with r rows unplaced, the
+    next stick is empty with probability alpha / (alpha + r).
     """
-    sizes = _sizes(draws)
+    sizes = _padded([draw.sizes for draw in draws])
+    if not variables.breaks_sticks(mixture):
+        return np.count_nonzero(sizes, axis=1) + 1.0
     with np.errstate(divide="ignore"):
         order = np.argsort(rng.exponential(size=sizes.shape) / sizes, axis=1)
-    positions = np.broadcast_to(np.arange(sizes.shape[1]), sizes.shape)
-    truncated = np.zeros(len(draws), bool)
-    if variables.breaks_sticks(mixture):
-        unplaced = np.take_along_axis(sizes, order, 1)[:, ::-1].cumsum(axis=1)[:, ::-1]
-        chance = np.where(unplaced > 0, unplaced / (unplaced + _alphas(draws)), 1.0)
-        sticks = rng.geometric(chance).cumsum(axis=1) - 1
-        if n_slots is not None:
-            truncated = (sticks * (unplaced > 0)).max(axis=1) >= n_slots - 1
-        positions = np.where(truncated[:, None], positions, sticks)
-    elif n_slots is not None:
-        for s in np.flatnonzero(np.count_nonzero(sizes, axis=1) == n_slots).tolist():
+    unplaced = np.take_along_axis(sizes, order, 1)[:, ::-1].cumsum(axis=1)[:, ::-1]
+    chance = np.where(unplaced > 0, unplaced / (unplaced + _alphas(draws)), 1.0)
+    return (rng.geometric(chance) * (unplaced > 0)).sum(axis=1, dtype=float) + 1
+
+
+def is_truncated(
+    mixture: Mixture, draws: Sequence[Draw], n_slots: int, rng: Generator
+) -> np.ndarray:
+    """In which draws `n_slots` was too few."""
+    truncated = slots_needed(mixture, draws, rng) > n_slots
+    if not variables.breaks_sticks(mixture):  # a finite mixture may fill every slot
+        for s in np.flatnonzero(truncated).tolist():
             table = draws[s].partition.log_v_table(mixture.shape[0], n_slots + 1)
             truncated[s] = np.isfinite(table[-1])
-    slots = np.empty_like(sizes)
-    np.put_along_axis(slots, order, positions, axis=1)
-    return Placement(np.where(sizes > 0, slots, -1), sizes), truncated
+    return truncated
 
 
 def scalar_variables(mixture: Mixture, draws: Sequence[Draw]) -> dict[str, np.ndarray]:
     """K, entropy and every learned hyperparameter."""
     now = _scalars(draws)
-    out = {"K": now["K"].copy(), "entropy": variables.entropy(np, _sizes(draws), mixture.shape[0])}
+    sizes = _padded([draw.sizes for draw in draws])
+    out = {"K": now["K"].copy(), "entropy": variables.entropy(np, sizes, mixture.shape[0])}
     out |= {name: np.array([draw.others[name] for draw in draws]) for name in draws[0].others}
-    if mixture.prior.kappa is None:
+    if now["kappa_limit"][0]:
         out["kappa"] = now["kappa"].copy()
     if now["dof_shape"][0]:
         out["excess_dof"] = now["dof"] - mixture.shape[1] - 1
-    if mixture.prior.scale is None:
+    if now["spread_shape"][0]:
         spread = np.array([draw.scale_diagonal for draw in draws]) / now["dof"][:, None]
         out["spread"] = spread[:, 0] if mixture.family.form == Form.SPHERE else spread
     return out
@@ -104,7 +111,7 @@ def statistics(rows: Rows, draws: Sequence[Draw]) -> dict[str, np.ndarray]:
     """The sampler's statistics, with densities in the data's units."""
     now = _scalars(draws)
     return {
-        "log_likelihood": now["log_likelihood"] + rows.log_jacobian,
+        LOG_LIKELIHOOD: now["log_likelihood"] + rows.log_jacobian,
         "log_joint": now["log_evidence"] + now["log_partition"] + rows.log_jacobian,
         "log_evidence": now["log_evidence"] + now["occam"] + now["cell_occam"] + rows.log_jacobian,
         "label_entropy": now["label_entropy"].copy(),
@@ -124,13 +131,28 @@ def _log_gamma(rng: Generator, shape: np.ndarray) -> np.ndarray:
     return np.log(rng.standard_gamma(shape + 1)) - rng.exponential(size=shape.shape) / shape
 
 
+def _sticks(sizes: np.ndarray, alphas: np.ndarray, rng: Generator) -> np.ndarray:
+    """The clusters and the rest have Dirichlet(sizes, alpha) weights (Pitman 1996).
+
+    The empty slots break the rest as the prior would, and the last of them takes what is left.
+    """
+    empty = sizes == 0
+    breaks = empty * np.maximum(rng.exponential(size=sizes.shape), 1e-300) / alphas
+    log_shares = np.zeros(sizes.shape)
+    last = empty[:, ::-1].cumsum(axis=1)[:, ::-1] == 1
+    log_shares[empty & ~last] = np.log(-np.expm1(-breaks[empty & ~last]))
+    log_shares[:, 1:] -= breaks[:, :-1].cumsum(axis=1)
+    log_masses = _log_gamma(rng, alphas) + log_shares
+    log_masses[~empty] = np.log(rng.standard_gamma(sizes[~empty]))
+    log_later = np.logaddexp.accumulate(log_masses[:, :0:-1], axis=1)[:, ::-1]
+    return np.logaddexp(0.0, log_masses[:, :-1] - log_later)
+
+
 def _weights(
     mixture: Mixture, draws: Sequence[Draw], sizes: np.ndarray, rng: Generator
 ) -> dict[str, np.ndarray]:
     if variables.breaks_sticks(mixture):
-        later = sizes[:, :0:-1].cumsum(axis=1)[:, ::-1]
-        log_odds = _log_gamma(rng, 1.0 + sizes[:, :-1]) - _log_gamma(rng, _alphas(draws) + later)
-        sticks = np.logaddexp(0.0, log_odds)
+        sticks = _sticks(sizes, _alphas(draws), rng)
         return {"sticks": sticks, "weights": variables.stick_weights(np, sticks)}
     shapes = [draw.partition.weight_shapes(row) for draw, row in zip(draws, sizes, strict=True)]
     log_masses = _log_gamma(rng, np.array(shapes))
@@ -174,6 +196,13 @@ def _prior_factors(
     return np.linalg.cholesky(from_band(scale))[:, None] @ _invert_lower(bartlett)
 
 
+def _keep_positive(matrices: np.ndarray) -> np.ndarray:
+    """Raise diagonals by their rounding error, which can leave an outlier's matrix singular."""
+    d = matrices.shape[-1]
+    matrices[..., range(d), range(d)] *= 1 + ROUNDING * d
+    return matrices
+
+
 def components(
     mixture: Mixture, draws: Sequence[Draw], placement: Placement, n_slots: int, rng: Generator
 ) -> dict[str, np.ndarray]:
@@ -201,10 +230,12 @@ def components(
         rotations = np.linalg.qr(rng.standard_normal((*size, d, d)))[0]
         rotations[occupied] = own("rotation")
     if family.turn != Turn.NONE:
-        # The signs of the axes mean nothing, and the moves need not mix over them.
-        rotations *= rng.choice([-1, 1], (*rotations.shape[:2], 1, d))
+        # The signs of the axes mean nothing, so each axis points along its largest entry.
+        rotations *= np.sign(
+            rotations.max(-2, keepdims=True) + rotations.min(-2, keepdims=True) + 1e-300
+        )
 
-    forms = factors @ factors.mT if matrix else factors**2
+    forms = _keep_positive(factors @ factors.mT) if matrix else factors**2
     form = forms[..., 0] if family.form == Form.SPHERE else forms
     volumes = now["dof"][:, None] / _chi(rng, now["dof"][:, None], size) ** 2
     volumes[occupied] = own("volume")
@@ -217,6 +248,8 @@ def components(
     }
     parts = {name: available[name] for name in part_dims(family)}
     whole = assemble(np, family, parts, n_slots, d)
+    if family.turn != Turn.NONE:
+        _keep_positive(whole)
 
     # An empty slot's mean: noise with the form's shape, at the size of the whole covariance.
     noise = rng.standard_normal((*size, d))
@@ -236,3 +269,11 @@ def components(
         "variances" if family.diagonal else "covariances": whole,
         **parts,
     }
+
+
+def everything(rows: Rows, draws: Sequence[Draw], n_slots: int, rng: Generator) -> dict[str, Any]:
+    """All the model's variables but the latent cells."""
+    placement = place(draws)
+    found = scalar_variables(rows.mixture, draws)
+    found |= components(rows.mixture, draws, placement, n_slots, rng)
+    return found | {"labels": labels(rows, draws, placement, n_slots)}

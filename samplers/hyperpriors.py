@@ -5,11 +5,13 @@ One evaluation costs O(K) and touches no row.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
@@ -159,7 +161,7 @@ class StandaloneHyperpriors(Hyperpriors):
                 "px.fit samples the priors of its hyperparameters alone, but the model around it "
                 "has other data or potentials. Use px.mixture_model and pm.sample for that model."
             )
-        model = pm.Model(model=None)
+        model = self._model = pm.Model(model=None)
         named = add_hyperparameters(model, mixture)
         super().__init__(model, [(mixture, {key: v.name for key, v in named.items()})])
         self.initial_point = model.initial_point(random_seed=0)
@@ -168,6 +170,19 @@ class StandaloneHyperpriors(Hyperpriors):
         self._show = model.compile_fn(
             model.replace_rvs_by_values(shown), inputs=model.value_vars, on_unused_input="ignore"
         )
+
+    def point_at(self, draw: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """The inverse of `named_values`."""
+        values = self._transform(*(draw[variable.name] for variable in self._model.free_RVs))
+        return {v.name: np.array(x) for v, x in zip(self._model.value_vars, values, strict=True)}
+
+    @cached_property
+    def _transform(self) -> Any:
+        free, transforms = self._model.free_RVs, self._model.rvs_to_transforms
+        values = [
+            transforms[v].forward(v, *v.owner.inputs) if transforms[v] else v.copy() for v in free
+        ]
+        return pytensor.function(free, values, mode="FAST_COMPILE", allow_input_downcast=True)
 
     def named_values(self, point: dict[str, Any]) -> dict[str, np.ndarray]:
         """The user's variables at `point`, untransformed."""

@@ -1,11 +1,11 @@
-"""The successive-conditional simulator of Geweke (2004).
+"""Short runs of the successive-conditional simulator of Geweke (2004), each from a prior draw.
 
-The chain alternates between its own moves and fresh data drawn given its state. If every move is
-exact, the states follow the prior.
+A run alternates between the chain's own moves and fresh data drawn given its state. If every move
+is exact, it ends at a prior draw too. Runs are independent, so the test needs no mixing, which
+vague priors would deny it (Gandy and Scott 2020).
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -15,10 +15,13 @@ from parsimix.samplers.aiming import aim_pair_births
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.hyperpriors import StandaloneHyperpriors
 from parsimix.samplers.kernels import engine
-from parsimix.samplers.kernels.state import from_band, from_tiles, to_tiles
+from parsimix.samplers.kernels.state import from_band, to_tiles
+from parsimix.samplers.restore import restore
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.schedule import Moves, sweeps_guests
 from parsimix.samplers.warmup import warm_up
+
+RUN_LENGTH = 5
 
 # Gives the lower and upper bounds that would be recorded for (n, d) standardised values.
 Recorder = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -26,41 +29,44 @@ Recorder = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 def simulate_jointly(
     mixture: Mixture,
-    n_slots: int,
-    n_draws: int,
+    starts: Mapping[str, np.ndarray],
     rng: np.random.Generator,
     recorder: Recorder | None = None,
     moves: Moves | None = None,
 ) -> dict[str, np.ndarray]:
-    """Draw the model's variables and rows ``x``. By default every move takes part."""
+    """The model's variables and rows ``x`` at the end of a run from each draw in `starts`.
+
+    By default every move takes part.
+    """
     priors = StandaloneHyperpriors(mixture) if mixture.variables else None
-    point = priors.initial_point if priors else {}
-    rows = Rows(mixture)
-    chain = Chain(priors.start(point)[0] if priors else mixture, rows, rng, n_slots)
+    rows, (n_runs, n_slots) = Rows(mixture), starts["weights"].shape
+    engine.load()
+    chain = Chain(priors.start(priors.initial_point)[0] if priors else mixture, rows, rng, n_slots)
     warm_up(chain, 0)
     everything = Moves(rows.n * mixture.family.conjugate, 2, 1, 4, 1, int(recorder is not None))
     if sweeps_guests(mixture.family):
         everything = everything._replace(guest_sweeps=1, log_guest_mass=0.5, pair_births=2)
         aim_pair_births(chain)
     chain.follow(moves or everything)
-    draws, data = [], []
-    for _ in range(n_draws + n_draws // 20):
-        _redraw_data(chain, recorder)
+    ends, data = [], []
+    for run in range(n_runs):
+        start = {name: values[run] for name, values in starts.items()}
         if priors:
-            point = priors.update(point, [chain], rng)
-        chain.advance(2)  # the second iteration mirrors what the first drew
-        draws.append(chain.snapshot(others=priors.named_values(point) if priors else None))
-        data.append(from_tiles(chain.state.tiles, rows.n, rows.d)[rows.position])
-    draws = draws[-n_draws:]
-    placement, _ = export.place(mixture, draws, rng, n_slots)
-    found: dict[str, Any] = export.scalar_variables(mixture, draws)
-    found |= export.components(mixture, draws, placement, n_slots, rng)
-    found["labels"] = export.labels(rows, draws, placement, n_slots)
-    found["x"] = np.array(data[-n_draws:]) * mixture.scale + mixture.center
-    return found
+            point = priors.point_at(start)
+            chain.set_priors(priors.resolve(point)[1][0])
+        restore(chain, start)
+        values = rows.standardize(start["x"])
+        for step in range(RUN_LENGTH):
+            _set_data(chain, _new_data(chain) if step else values, recorder)
+            if priors:
+                point = priors.update(point, [chain], rng)
+            chain.advance(2)  # the second iteration mirrors what the first drew
+        ends.append(chain.snapshot(others=priors.named_values(point) if priors else None))
+        data.append(rows.in_data_units(chain.state.tiles))
+    return export.everything(rows, ends, n_slots, rng) | {"x": np.array(data)}
 
 
-def _redraw_data(chain: Chain, recorder: Recorder | None) -> None:
+def _new_data(chain: Chain) -> np.ndarray:
     state, n, d = chain.state, chain.rows.n, chain.rows.d
     labels = state.labels[:n]
     # Means are drawn afresh with the rows, since the two would otherwise pin each other.
@@ -68,8 +74,11 @@ def _redraw_data(chain: Chain, recorder: Recorder | None) -> None:
     noise += chain.rng.standard_normal((n, d, 1))
     roots = state.root[labels]
     gaps = noise / roots if chain.family.diagonal else np.linalg.solve(from_band(roots), noise)
-    values = state.prior_mean + gaps[..., 0]
-    chain.state = state._replace(tiles=to_tiles(values))
+    return state.prior_mean + gaps[..., 0]
+
+
+def _set_data(chain: Chain, values: np.ndarray, recorder: Recorder | None) -> None:
+    chain.state = chain.state._replace(tiles=to_tiles(values))
     if recorder:
         lower, upper = map(np.ascontiguousarray, recorder(values))
         chain.state = chain.state._replace(lower=lower, upper=upper)

@@ -1,5 +1,7 @@
 """The data as the kernels read it: standardised, shuffled once, and laid out in tiles."""
 
+from functools import cached_property
+
 import numpy as np
 
 from parsimix.models.mixture import Mixture
@@ -29,21 +31,27 @@ class Rows:
         self.n, self.d = mixture.shape
         self.order = np.random.default_rng(0).permutation(self.n)
         self.position = np.argsort(self.order)
-        self.tiles = to_tiles(self._standardize(filled_values(mixture)))
+        self.tiles = to_tiles(self.standardize(filled_values(mixture)))
         self.lower = self.upper = np.zeros((0, self.d))
         self.cell_period = 0
         measured = np.full(self.d, self.n)
         if (bounds := mixture.bounds()) is not None:
-            self.lower, self.upper = (self._standardize(bound) for bound in bounds)
+            self.lower, self.upper = (self.standardize(bound) for bound in bounds)
             measured = np.isfinite(self.upper - self.lower).sum(axis=0)
             self.cell_period = 1 if measured.min() < self.n else self._period()
         self.log_jacobian = -float(measured @ np.log(mixture.scale))
 
-    def _standardize(self, values: np.ndarray) -> np.ndarray:
+    def standardize(self, values: np.ndarray) -> np.ndarray:
+        """Rows (n, d) in the data's units and order, as the kernels have them."""
         shuffled = values[self.order]
         shuffled -= self.mixture.center
         shuffled /= self.mixture.scale
         return shuffled
+
+    def in_data_units(self, tiles: np.ndarray) -> np.ndarray:
+        """The inverse of `standardize`, from a chain's tiles."""
+        values = from_tiles(tiles, self.n, self.d)[self.position]
+        return values * self.mixture.scale + self.mixture.center
 
     def _period(self) -> int:
         """Cells matter in proportion to how much of a column one of them holds."""
@@ -62,8 +70,14 @@ class Rows:
             np.clip(column, lower, upper, out=column)
         return to_tiles(values)
 
+    @cached_property
+    def _inexact(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which cells are latent, and their bounds, in the data's units and order."""
+        lower, upper = self.mixture.bounds() or (self.lower, self.upper)
+        return lower < upper, lower[lower < upper], upper[lower < upper]
+
     def latent_cells(self, tiles: np.ndarray) -> np.ndarray:
         """The latent values in the data's units and order, row by row."""
-        values = from_tiles(tiles, self.n, self.d)[self.position]
-        inexact = (self.lower < self.upper)[self.position]
-        return (values * self.mixture.scale + self.mixture.center)[inexact]
+        inexact, lower, upper = self._inexact
+        # Undoing the standardising can round a value to just outside its interval.
+        return self.in_data_units(tiles)[inexact].clip(lower, upper)

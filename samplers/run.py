@@ -4,24 +4,22 @@ These are the chains that the step method drives. Here they run in threads, sinc
 release the interpreter lock, and PyTensor compiles nothing unless a hyperparameter is a variable.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
-import psutil
 import xarray as xr
 
-from parsimix.models.compat import make_idata
 from parsimix.models.mixture import Mixture
 from parsimix.samplers import trace
-from parsimix.samplers.chain import Chain, Draw
+from parsimix.samplers.chain import Chain, Draw, wait_for
+from parsimix.samplers.hyperpriors import StandaloneHyperpriors
 from parsimix.samplers.kernels import engine
-from parsimix.samplers.progress import progress_bar
+from parsimix.samplers.numbering import Numbering
+from parsimix.samplers.resources import check_bytes, count_threads
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.warmup import warm_up
+from parsimix.samplers.warmup import resume, warm_up
 
 _ROUND_WORK = 5e7  # chains take turns of this length, so an interrupt finds them level
 _TUNE_WORK = 2e9
@@ -34,89 +32,105 @@ def check_memory(mixture: Mixture, chains: int, draws: int) -> None:
     matrices = 4 * slots * d * (1 if family.diagonal else d)
     state = 8 * (4 * n * d + chains * (n * (d + 6) + matrices))
     kept = chains * (draws * (1500 + 8 * d) + trace.FEWEST_KEPT * 30 * trace.slot_bytes(mixture))
-    needed, available = state + kept, psutil.virtual_memory().total
-    if needed > available:
-        raise ValueError(
-            f"{family.name} on {n:,} rows and {d:,} columns, with {chains} chains of {draws:,} "
-            f"draws, needs about {needed / 1e9:,.0f} GB of memory and this machine has "
-            f"{available / 1e9:,.0f} GB. Use fewer draws, chains, rows or columns, or a diagonal "
-            "family such as 'VVI'."
-        )
+    check_bytes(
+        state + kept,
+        f"{family.name} on {n:,} rows and {d:,} columns, with {chains} chains of {draws:,} draws,",
+        "Use fewer draws, chains, rows or columns, or a diagonal family such as 'VVI'.",
+    )
 
 
 class _Worker:
     """One chain, the point of the user's variables, and the draws so far."""
 
-    def __init__(self, run: "Run", index: int, rng: np.random.Generator, threads: int) -> None:
-        self.priors, self.draws = run.priors, list[Draw]()
-        mixture = run.mixture
-        if self.priors:
-            self.point = self.priors.initial_point
-            (mixture,) = self.priors.start(self.point)
-        self.chain = Chain(mixture, run.rows, rng, threads=threads)
-        warm_up(self.chain, index)
-        self.work = self.chain.schedule.draw_work
-        default_tune = int(np.clip(_TUNE_WORK / self.work, 20, 100))
-        self.tune_left = default_tune if run.settings["tune"] is None else run.settings["tune"]
+    def __init__(self, run: "Run", index: int, rng: np.random.Generator) -> None:
+        self.run, self.index, self.draws = run, index, list[Draw]()
+        self.last: dict[str, np.ndarray] = {}
+        if run.earlier:
+            stored = run.earlier["components"].isel(chain=index, draw=-1)
+            self.last = {str(name): variable.values for name, variable in stored.items()}
+        mixture, priors = run.mixture, run.priors
+        if priors:
+            self.point = priors.point_at(self.last) if self.last else priors.initial_point
+            (mixture,) = priors.start(self.point)
+        self.chain = Chain(mixture, run.rows, rng, threads=run.threads // run.side_by_side)
         self.strides = (1, 1)
 
-    def sample(self, pool: Executor, total: int, n_chains: int) -> None:
+    def start(self) -> None:
+        """Warm up, or go on from the last earlier draw."""
+        tune = self.run.settings["tune"]
+        if self.last:
+            resume(self.chain, self.last)
+        else:
+            warm_up(self.chain, self.index)
+        self.work = self.chain.schedule.draw_work
+        default_tune = int(np.clip(_TUNE_WORK / self.work, 20, 100))
+        self.tune_left = 0 if self.last else default_tune if tune is None else tune
+
+    def sample(self, pool: Executor, total: int) -> None:
         """Take one turn towards `total` kept draws."""
-        chain, draws = self.chain, self.draws
+        chain, draws, priors = self.chain, self.draws, self.run.priors
+        n_chains, first = self.run.settings["chains"], self.run.n_earlier
         slots = n_chains * chain.n_clusters * trace.slot_bytes(chain.mixture)
         self._thin(
-            trace.stride(total, slots, trace.COMPONENT_BYTES),
-            trace.stride(total, n_chains * chain.rows.n, trace.LABEL_LIMIT),
+            trace.stride(first + total, slots, trace.COMPONENT_BYTES),
+            trace.stride(first + total, n_chains * chain.rows.n, trace.LABEL_LIMIT),
         )
         for _ in range(min(int(_ROUND_WORK / self.work) + 1, self.tune_left + total - len(draws))):
-            if self.priors:
-                self.point = self.priors.update(self.point, [chain], chain.rng)
+            if priors:
+                self.point = priors.update(self.point, [chain], chain.rng)
             chain.advance(pool=pool)
             if self.tune_left:
                 self.tune_left -= 1
                 continue
-            arrays, labels = (len(draws) % stride == 0 for stride in self.strides)
-            others = self.priors.named_values(self.point) if self.priors else None
+            # The last draw is whole, so that a later run can go on from it.
+            arrays, labels = (
+                self._keeps(len(draws), n) or len(draws) == total - 1 for n in self.strides
+            )
+            others = priors.named_values(self.point) if priors else None
             draws.append(chain.snapshot(arrays, labels, others))
+
+    def _keeps(self, position: int, stride: int) -> bool:
+        return position == 0 or (self.run.n_earlier + position) % stride == 0
 
     def _thin(self, *strides: int) -> None:
         for field, old, new in zip(("arrays", "labels"), self.strides, strides, strict=True):
             if new > old:
                 for s, draw in enumerate(self.draws):
-                    if s % new:
+                    if not self._keeps(s, new):
                         self.draws[s] = draw._replace(**{field: None})  # type: ignore[arg-type]
         self.strides = (max(self.strides[0], strides[0]), max(self.strides[1], strides[1]))
 
 
 class Run:
-    """Chains on `mixture` that sample on demand. The settings alone fix every draw.
+    """Chains on `mixture` that sample on demand. The arguments alone fix every draw.
+
+    After an interrupt its draws remain, but it cannot advance again.
 
     Parameters
     ----------
-    chains : int
-    tune : int or None
-        Draws to discard after the warm-up; None chooses 20 to 100 by their cost.
-    seed : int
-    cores : int or None
-        Threads. Those beyond one for each chain share the rows.
+    settings : dict
+        ``chains``; ``tune``, the draws to discard after the warm-up, or None for 20 to 100 by their
+        cost; ``seed``; and ``cores``, of which those beyond one for each chain share the rows.
+    earlier : dict of Dataset, optional
+        The groups of a run to go on from.
     """
 
     def __init__(
-        self, mixture: Mixture, chains: int, tune: int | None, seed: int, cores: int | None = None
+        self,
+        mixture: Mixture,
+        settings: dict[str, Any],
+        earlier: dict[str, xr.Dataset] | None = None,
     ) -> None:
-        self.mixture = mixture
-        self.settings: dict[str, Any] = {
-            "chains": chains, "tune": tune, "seed": seed, "cores": cores
-        }  # fmt: skip
+        self.mixture, self.settings, self.earlier = mixture, settings, earlier or {}
+        self.n_earlier = earlier["posterior"].sizes["draw"] if earlier else 0
+        self.threads = count_threads(settings["cores"])
+        # A compiled PyTensor function is not safe to share between threads.
+        self.side_by_side = 1 if mixture.variables else min(self.threads, settings["chains"])
         self.workers: list[_Worker] = []
-        self.interrupted = False
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Run, self.mixture, **self.settings), ()
 
     @property
     def n_draws(self) -> int:
-        """Draws that every chain has kept."""
+        """Draws that every chain has kept, besides the earlier ones."""
         return min((len(worker.draws) for worker in self.workers), default=0)
 
     @property
@@ -125,45 +139,41 @@ class Run:
         return sum(worker.work for worker in self.workers)
 
     def advance(self, total: int, progress: Callable[[float], None] = lambda share: None) -> None:
-        """Sample until each chain has kept `total` draws. An interrupt keeps what there is."""
-        n_chains = self.settings["chains"]
-        check_memory(self.mixture, n_chains, total)
-        cores = self.settings["cores"] or numba.config.NUMBA_DEFAULT_NUM_THREADS
-        # A compiled PyTensor function is not safe to share between threads.
-        side_by_side = 1 if self.mixture.variables else min(cores, n_chains)
-        self.interrupted = False
-        with ThreadPoolExecutor(cores) as pool:
-            each = pool.map if side_by_side > 1 else map
-            try:
-                if not self.workers:
-                    self.workers = self._start(each, cores // side_by_side)
-                while self.n_draws < total:
-                    list(each(lambda worker: worker.sample(pool, total, n_chains), self.workers))
-                    progress(self.n_draws / total)
-            except KeyboardInterrupt:
-                self.interrupted = True
-                if not self.n_draws:
-                    raise
+        """Sample until each chain has kept `total` draws."""
+        check_memory(self.mixture, self.settings["chains"], self.n_earlier + total)
+        with ThreadPoolExecutor(self.threads) as pool:
+            if not self.workers:
+                self._start(pool)
+            while self.n_draws < total:
+                self._each(pool, _Worker.sample, pool, total)
+                progress(self.n_draws / total)
 
-    def _start(self, each: Any, threads: int) -> list[_Worker]:
+    def _each(self, pool: Executor, function: Callable[..., None], *arguments: Any) -> None:
+        """Kernels run in the pool even on one core, so that this thread hears an interrupt."""
+        chains = [worker.chain for worker in self.workers]
+        together: Sequence[list[_Worker]] = [self.workers]
+        if self.side_by_side == 1:
+            together = [[worker] for worker in self.workers]
+        for workers in together:
+            wait_for([pool.submit(function, worker, *arguments) for worker in workers], chains)
+
+    def _start(self, pool: Executor) -> None:
         self.mixture.check()
         engine.load()
-        self.rows, self.priors = Rows(self.mixture), None
-        if self.mixture.variables:
-            from parsimix.samplers.hyperpriors import StandaloneHyperpriors
+        self.rows = Rows(self.mixture)
+        self.priors = StandaloneHyperpriors(self.mixture) if self.mixture.variables else None
+        seed = self.settings["seed"]
+        rng = np.random.default_rng([seed, 3, self.n_earlier] if self.earlier else seed)
+        rngs = rng.spawn(self.settings["chains"])
+        self.workers = [_Worker(self, index, rng) for index, rng in enumerate(rngs)]
+        self._each(pool, _Worker.start)
+        if not self.earlier:
+            first = self.workers[0].chain.snapshot(arrays=False)
+            for worker in self.workers:
+                worker.chain.numbering = Numbering(first.slots[first.labels])
 
-            self.priors = StandaloneHyperpriors(self.mixture)
-        rngs = np.random.default_rng(self.settings["seed"]).spawn(self.settings["chains"])
-        return list(each(lambda i: _Worker(self, i, rngs[i], threads), range(len(rngs))))
-
-    def groups(self, total: int, components: bool = True) -> dict[str, xr.Dataset]:
-        """The first `total` draws, or all if there are fewer, as ArviZ groups."""
-        rng = np.random.default_rng([self.settings["seed"], 1])
-        chains = [worker.draws[:total] for worker in self.workers]
-        return trace.Trace(self.rows, chains, rng).groups(components)
-
-    def sample(self, total: int, progressbar: bool = False) -> Any:
-        """Sample up to `total` draws a chain and return them as `pm.sample` would."""
-        with progress_bar(progressbar, f"Sampling {self.mixture.family.name}") as progress:
-            self.advance(total, progress)
-        return make_idata(self.groups(total))
+    def groups(self, components: bool = True) -> dict[str, xr.Dataset]:
+        """The earlier draws and these, as ArviZ groups."""
+        rng = np.random.default_rng([self.settings["seed"], 1, self.n_earlier])
+        chains = [worker.draws for worker in self.workers]
+        return trace.Trace(self.rows, chains, rng, self.earlier).groups(components)

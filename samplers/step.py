@@ -12,25 +12,28 @@ from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence
 from pymc.util import get_value_vars_from_user_vars
 
+from parsimix.models.layout import LOG_LIKELIHOOD
 from parsimix.models.marks import Mark, marks_of
-from parsimix.models.variables import FREE_LABELS, LATENT_CELLS
 from parsimix.samplers import export
-from parsimix.samplers.audit import audit
-from parsimix.samplers.chain import Chain, Draw
+from parsimix.samplers.audit import DensityCheck, audit
+from parsimix.samplers.chain import Chain
 from parsimix.samplers.hyperpriors import Hyperpriors
 from parsimix.samplers.kernels import engine
+from parsimix.samplers.numbering import Numbering
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.warmup import warm_up
 
 _BATCH_WORK = 2e7
-_STATISTICS = ("log_likelihood", "log_joint", "log_evidence", "label_entropy")
+_PILOT_DRAWS, _CHECKED_DRAWS = 9, 2
+_STATISTICS = (LOG_LIKELIHOOD, "log_joint", "log_evidence", "label_entropy")
 
 
 class MixtureGibbs(BlockedStep):
     """Gibbs sampler for the variables of `mixture_model` and the priors of its hyperparameters.
 
     `pm.sample` assigns it by itself. Each chain finds its own start, so initial values for the
-    mixture's variables are not used.
+    mixture's variables are not used. Components are numbered to match a short pilot chain, so that
+    a number follows one cluster through the draws of all chains.
 
     Parameters
     ----------
@@ -43,7 +46,8 @@ class MixtureGibbs(BlockedStep):
     Raises
     ------
     ValueError
-        If the model was changed in a way that this step would not sample exactly.
+        If the step would not sample the model exactly: it was changed after building, or its
+        ``logp`` is not the step's own density.
     """
 
     name = "mixture_gibbs"
@@ -75,23 +79,43 @@ class MixtureGibbs(BlockedStep):
             own = [v for v in model.basic_RVs if hasattr(v.tag, "parsimix_mark")]
             self.hyperpriors = Hyperpriors(model, mixtures, own, self.vars)
         engine.load()  # before workers start, so that they do not each compile
+        self._usual_slots = self._run_pilot(model)
         self.rng = np.random.default_rng(rng)
         self.tune = True
-        self.reset_tuning()
+        self._chains: list[Chain] = []
+        self._ready: deque[tuple[dict[str, Any], dict[str, Any]]] = deque()
+        self._warned = False
+        # PyMC computes R-hat for the label of each row, and a label may never change.
+        warnings.filterwarnings(
+            "ignore",
+            "(invalid value|divide by zero) encountered in (scalar )?divide",
+            RuntimeWarning,
+            r"arviz(\.stats|_stats\.base)\.diagnostics",
+        )
+
+    def _run_pilot(self, model: pm.Model) -> list[np.ndarray]:
+        """Check the model's density along a short chain, and give each row's usual slot in it."""
+        rng = np.random.default_rng(0)  # so that one model is always accepted or always refused
+        point = model.initial_point(random_seed=0) if self.hyperpriors else {}
+        chains = self._warm_chains(point, rng, 0)
+        checks = [DensityCheck(model, mark) for mark in self.marks]
+        for draw in range(_PILOT_DRAWS):
+            if self.hyperpriors and draw < _CHECKED_DRAWS:
+                point = self.hyperpriors.update(point, chains, rng)
+            for mark, chain, check in zip(self.marks, chains, checks, strict=True):
+                found, _ = _draw(mark, chain, 1)
+                if draw < _CHECKED_DRAWS:
+                    check(chain, {name: values[0] for name, values in found.items()}, point)
+        return [chain.numbering.usual for chain in chains]
 
     @staticmethod
     def competence(var: Any, has_grad: bool) -> Competence:
         ours = hasattr(var.tag, "parsimix_mark") or hasattr(var.tag, "parsimix_hyperparameter")
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE
 
-    def reset_tuning(self) -> None:
-        """PyMC calls this before each chain."""
-        self._chains: list[Chain] = []
-        self._ready: deque[tuple[dict[str, Any], dict[str, Any]]] = deque()
-        self._warned = False
-
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        if not self._chains:
+        # A generator of its own is the one sign of a new chain that PyMC gives in every process.
+        if not self._chains or self._chains[0].rng is not self.rng:
             self._start(point)
         if self.hyperpriors:
             point = self.hyperpriors.update(point, self._chains, self.rng)
@@ -112,43 +136,52 @@ class MixtureGibbs(BlockedStep):
         new = {name: np.array(value, point[name].dtype) for name, value in values.items()}
         return point | new, [stats]
 
-    def _start(self, point: dict[str, Any]) -> None:
+    def _warm_chains(
+        self, point: dict[str, Any], rng: np.random.Generator, index: int
+    ) -> list[Chain]:
         mixtures = [mark.mixture for mark in self.marks]
         if self.hyperpriors:
             mixtures = self.hyperpriors.start(point)
+        chains = []
+        for mixture, mark, rows in zip(mixtures, self.marks, self.rows, strict=True):
+            chains.append(Chain(mixture, rows, rng, mark.truncation))
+            warm_up(chains[-1], index)
+        return chains
+
+    def _start(self, point: dict[str, Any]) -> None:
         # PyMC spawns each chain's generator from one seed, so the key counts the chains.
         index = sum(getattr(self.rng.bit_generator.seed_seq, "spawn_key", ()))
-        for mixture, mark, rows in zip(mixtures, self.marks, self.rows, strict=True):
-            self._chains.append(Chain(mixture, rows, self.rng, mark.truncation))
-            warm_up(self._chains[-1], index)
+        self._chains = self._warm_chains(point, self.rng, index)
+        for chain, usual in zip(self._chains, self._usual_slots, strict=True):
+            chain.numbering = Numbering(usual)
+        self._ready.clear()
+        self._warned = False
 
     def _draw_ahead(self, count: int) -> None:
         values: dict[str, Any] = {}
         stats: dict[str, Any] = dict.fromkeys(_STATISTICS, 0.0) | {"truncated": False}
         for mark, chain in zip(self.marks, self._chains, strict=True):
-            draws, cells = [], []
-            for _ in range(count):
-                chain.advance()
-                draws.append(chain.snapshot())
-                if LATENT_CELLS in mark.free:
-                    cells.append(chain.rows.latent_cells(chain.state.tiles))
-            found, truncated = self._export(mark, chain.rows, draws)
-            values |= {mark.prefix + n: (found | {LATENT_CELLS: cells})[n] for n in mark.free}
-            for name, statistic in export.statistics(chain.rows, draws).items():
-                stats[name] = stats[name] + statistic
-            stats["truncated"] = stats["truncated"] | truncated
+            found, own_stats = _draw(mark, chain, count)
+            values |= {mark.prefix + name: found[name] for name in mark.free}
+            stats = {name: total + own_stats[name] for name, total in stats.items()}
         for s in range(count):
             self._ready.append(
                 ({n: v[s] for n, v in values.items()}, {n: v[s] for n, v in stats.items()})
             )
 
-    def _export(self, mark: Mark, rows: Rows, draws: list[Draw]) -> tuple[dict[str, Any], Any]:
-        mixture, slots = mark.mixture, mark.truncation
-        placement, truncated = export.place(mixture, draws, self.rng, slots)
-        found = export.scalar_variables(mixture, draws)
-        found |= export.components(mixture, draws, placement, slots, self.rng)
-        found[FREE_LABELS] = export.labels(rows, draws, placement, slots)
-        return found, truncated
+
+def _draw(mark: Mark, chain: Chain, count: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The mixture's variables and the statistics of the chain's next `count` draws."""
+    mixture, rows, slots = mark.mixture, chain.rows, mark.truncation
+    draws, cells = [], []
+    for _ in range(count):
+        chain.advance()
+        draws.append(chain.snapshot())
+        if rows.cell_period:
+            cells.append(rows.latent_cells(chain.state.tiles))
+    found = export.everything(rows, draws, slots, chain.rng) | ({"cells": cells} if cells else {})
+    truncated = export.is_truncated(mixture, draws, slots, chain.rng)
+    return found, export.statistics(rows, draws) | {"truncated": truncated}
 
 
 # Ties in competence go to the earliest, and PyMC's categorical sampler would tie for the labels.

@@ -10,6 +10,7 @@ import xarray as xr
 
 from parsimix.models import variables
 from parsimix.models.covariances import part_dims
+from parsimix.models.layout import lay_out, variables_of
 from parsimix.models.mixture import Mixture
 from parsimix.samplers import export
 from parsimix.samplers.chain import Draw
@@ -18,6 +19,8 @@ from parsimix.samplers.rows import Rows
 LABEL_LIMIT = 1e8  # labels over all chains and draws
 COMPONENT_BYTES = 8e7
 FEWEST_KEPT = 8  # draws a chain, however large each is
+# What a component added to earlier draws holds: no rows and no weight. The rest repeats the last.
+_ADDED_SLOT = {"sizes": 0, "real_sizes": 0.5, "weights": 0.0, "log_masses": -1e12, "sticks": 750.0}
 
 
 def slot_bytes(mixture: Mixture) -> int:
@@ -38,83 +41,131 @@ def stride(n_draws: int, size_of_each: float, limit: float) -> int:
 
 
 class Trace:
-    """Turns each chain's draws into groups. Large variables may move to the group "thinned"."""
+    """Turns each chain's draws into groups, thinning large variables but keeping the last draw.
+
+    The draws follow those in the groups `earlier`, which stay as they are, but for thinning.
+    """
 
     def __init__(
-        self, rows: Rows, chains: Sequence[Sequence[Draw]], rng: np.random.Generator
+        self,
+        rows: Rows,
+        chains: Sequence[Sequence[Draw]],
+        rng: np.random.Generator,
+        earlier: dict[str, xr.Dataset],
     ) -> None:
-        self.rows, self.mixture, self.rng = rows, rows.mixture, rng
-        self.n_chains, self.n_draws = len(chains), min(map(len, chains))
-        self.draws = [draw for chain in chains for draw in chain[: self.n_draws]]
-        self.placement, _ = export.place(self.mixture, self.draws, rng)
+        self.rows, self.mixture, self.rng, self.earlier = rows, rows.mixture, rng, earlier
+        self.n_chains, count = len(chains), min(map(len, chains))
+        first = earlier["posterior"].sizes["draw"] if earlier else 0
+        self.numbers = np.arange(first, first + count)
+        self.draws = [draw for chain in chains for draw in chain[:count]]
+        self.placement = export.place(self.draws)
+        self.last_whole = np.intersect1d(self._holding("labels"), self._holding("arrays"))[-1]
         self.n_slots = self._choose_truncation()
 
     def _choose_truncation(self) -> int:
         """It is chosen after sampling, so it never binds."""
-        roomy, draw, n = int(1.2 * self.placement.slots.max()) + 3, self.draws[0], self.rows.n
+        used, draw, n = int(self.placement.slots.max()) + 1, self.draws[0], self.rows.n
+        before = self.earlier["components"].sizes["component"] if self.earlier else 0
+        if before > used:
+            return before
+        needed = export.slots_needed(self.mixture, self.draws, self.rng).max()
+        # Under a large alpha the sticks between clusters are countless, and their weight is pooled.
+        roomy = max(int(min(1.2 * needed, 8 * used + 32)), used) + 1
         if draw.others or variables.breaks_sticks(self.mixture):
             return roomy
         # A fixed prior may allow fewer clusters. If only the rows limit them, one slot stays empty.
         most = int(np.flatnonzero(np.isfinite(draw.partition.log_v_table(n, roomy)))[-1])
-        return min(roomy, most + (most == n))
+        return max(min(roomy, most + (most == n)), used)
 
     def groups(self, components: bool = True) -> dict[str, xr.Dataset]:
         """Build the groups; leaving `components` out is quicker, and enough for diagnostics."""
-        mixture, rows = self.mixture, self.rows
-        component_size = self.n_chains * self.n_slots * slot_bytes(mixture)
-        strides = {
-            "labels": self._stride("labels", self.n_chains * rows.n, LABEL_LIMIT),
-            "arrays": self._stride("arrays", component_size, COMPONENT_BYTES) if components else 1,
-        }
-        thinning = max(strides.values())
-        full = export.scalar_variables(mixture, self.draws)
-        thinned: dict[str, np.ndarray] = {}
-        for field, step in strides.items():
-            draws, placement = self._every(1 if step == 1 else thinning)
-            if field == "labels":
-                found = {"labels": export.labels(rows, draws, placement, self.n_slots)}
-            else:
-                found = self._components(draws, placement) if components else {}
-            (full if step == 1 else thinned).update(found)
-        stats = export.statistics(rows, self.draws) | {"truncated": np.zeros(len(self.draws), bool)}
-        groups = {"posterior": self._dataset(full, 1), "sample_stats": self._dataset(stats, 1)}
-        if thinned:
-            groups["thinned"] = self._dataset(thinned, thinning)
+        mixture, rows, n_slots = self.mixture, self.rows, self.n_slots
+        earlier = variables_of(self.earlier)
+        with_labels = self._kept("labels", earlier.get("labels"), rows.n, LABEL_LIMIT)
+        with_arrays = with_labels
         if components:
-            recorded = {"x": (("row", "column"), mixture.table.values)}
-            groups["observed_data"] = self._with_coordinates(xr.Dataset(recorded))
-        return groups
+            size = n_slots * slot_bytes(mixture)
+            with_arrays = self._kept("arrays", earlier.get("means"), size, COMPONENT_BYTES)
+        in_full = np.intersect1d(with_labels, with_arrays)
+        everything = np.arange(self.numbers[-1] + 1)
 
-    def _stride(self, field: str, size_of_each: float, limit: float) -> int:
-        step = stride(self.n_draws, size_of_each, limit)
-        while any(getattr(draw, field) is None for draw in self._every(step)[0]):
-            step *= 2
-        return step
+        def gather(numbers: np.ndarray, make: Any) -> dict[str, xr.DataArray]:
+            numbers = numbers if len(numbers) == len(everything) else in_full
+            return self._joined(numbers, make, earlier)
 
-    def _every(self, step: int) -> tuple[list[Draw], export.Placement]:
-        chosen = np.arange(len(self.draws)).reshape(self.n_chains, -1)[:, ::step].ravel()
-        return [self.draws[s] for s in chosen], self.placement.take(chosen)
+        found = gather(everything, lambda draws, _: export.scalar_variables(mixture, draws))
+        found |= gather(with_labels, self._labels)
+        if components:
+            found |= gather(with_arrays, self._components)
+        stats = self._joined(everything, self._statistics, self.earlier.get("sample_stats", {}))
+        attrs = {"inference_library": "parsimix", "inference_library_version": version("parsimix")}
+        others = {
+            "posterior": xr.Dataset(attrs=attrs),
+            "sample_stats": xr.Dataset(stats, attrs=attrs),
+        }
+        if components:
+            recorded = xr.DataArray(mixture.table.values, dims=variables.dimensions(mixture)["x"])
+            others["observed_data"] = xr.Dataset({"x": self._with_coordinates(recorded)})
+        return lay_out(found, others)
+
+    def _holding(self, field: str) -> np.ndarray:
+        """The numbers of our draws for which every chain has `field`."""
+        held = np.array([getattr(draw, field) is not None for draw in self.draws])
+        return self.numbers[held.reshape(self.n_chains, -1).all(axis=0)]
+
+    def _kept(self, field: str, earlier: Any, size_of_each: float, limit: float) -> np.ndarray:
+        """The numbers of the draws that keep `field`."""
+        numbers = self._holding(field)
+        if earlier is not None:
+            numbers = np.concatenate([earlier["draw"].values, numbers])
+        step = stride(self.numbers[-1] + 1, self.n_chains * size_of_each, limit)
+        return numbers[(numbers % step == 0) | (numbers == self.last_whole)]
+
+    def _joined(self, numbers: np.ndarray, make: Any, earlier: Any) -> dict[str, xr.DataArray]:
+        """Make variables from our draws that are in `numbers`, after the `earlier` ones."""
+        positions = numbers[numbers >= self.numbers[0]] - self.numbers[0]
+        chosen = (len(self.numbers) * np.arange(self.n_chains)[:, None] + positions).ravel()
+        made = make([self.draws[s] for s in chosen], self.placement.take(chosen))
+        known, joined = variables.dimensions(self.mixture), {}
+        coordinates = {"chain": np.arange(self.n_chains), "draw": numbers}
+        for name, flat in made.items():
+            values = flat.reshape(self.n_chains, -1, *flat.shape[1:])
+            if self.earlier:
+                if name not in earlier:  # full matrices of a diagonal family, which were too large
+                    continue
+                before = earlier[name].sel(draw=numbers[numbers < self.numbers[0]]).values
+                values = np.concatenate([_widened(name, before, values.shape), values], axis=1)
+            dims = known.get(name, [f"{name}_dim_{i}" for i in range(flat.ndim - 1)])
+            array = xr.DataArray(values, coordinates, ("chain", "draw", *dims))
+            joined[name] = self._with_coordinates(array)
+        return joined
+
+    def _labels(self, draws: list[Draw], placement: export.Placement) -> dict[str, np.ndarray]:
+        return {"labels": export.labels(self.rows, draws, placement, self.n_slots)}
+
+    def _statistics(self, draws: list[Draw], _: export.Placement) -> dict[str, np.ndarray]:
+        return export.statistics(self.rows, draws) | {"truncated": np.zeros(len(draws), bool)}
 
     def _components(self, draws: list[Draw], placement: export.Placement) -> dict[str, np.ndarray]:
         found = export.components(self.mixture, draws, placement, self.n_slots, self.rng)
-        d = self.rows.d
-        if self.mixture.family.diagonal and found["variances"].nbytes * d <= COMPONENT_BYTES:
+        d, whole = self.rows.d, (self.numbers[-1] + 1) / len(self.numbers)
+        if (
+            self.mixture.family.diagonal
+            and found["variances"].nbytes * d * whole <= COMPONENT_BYTES
+        ):
             found["covariances"] = found["variances"][..., None] * np.eye(d)
         return found
 
-    def _dataset(self, found: dict[str, np.ndarray], step: int) -> xr.Dataset:
-        known = variables.dimensions(self.mixture)
-        arrays: dict[str, Any] = {}
-        for name, values in found.items():
-            dims = known.get(name, [f"{name}_dim_{i}" for i in range(values.ndim - 1)])
-            arrays[name] = (
-                ("chain", "draw", *dims),
-                values.reshape(self.n_chains, -1, *values.shape[1:]),
-            )
-        coordinates = {"chain": np.arange(self.n_chains), "draw": np.arange(0, self.n_draws, step)}
-        attrs = {"inference_library": "parsimix", "inference_library_version": version("parsimix")}
-        return self._with_coordinates(xr.Dataset(arrays, coordinates, attrs))
-
-    def _with_coordinates(self, dataset: xr.Dataset) -> xr.Dataset:
+    def _with_coordinates(self, array: xr.DataArray) -> xr.DataArray:
         coordinates = variables.coordinates(self.mixture, self.n_slots)
-        return dataset.assign_coords({k: v for k, v in coordinates.items() if k in dataset.dims})
+        return array.assign_coords({k: v for k, v in coordinates.items() if k in array.dims})
+
+
+def _widened(name: str, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Give earlier draws (chain, draw, ...) as many components as `shape` has."""
+    if values.shape[2:] == shape[2:]:
+        return values
+    widths = [(0, 0), (0, 0), *((0, n) for n in np.subtract(shape, values.shape)[2:])]
+    if name in _ADDED_SLOT:
+        return np.pad(values, widths, constant_values=_ADDED_SLOT[name])
+    return np.pad(values, widths, "edge")

@@ -4,6 +4,8 @@ Chains start apart, on a subsample, where splitting and merging are cheap. The r
 fourfold at a time, since a cluster that should not be there dies far faster while it is small.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from parsimix.models.families import Turn
@@ -11,6 +13,7 @@ from parsimix.samplers.aiming import aim_births, aim_pair_births
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.kernels import engine
 from parsimix.samplers.kernels.state import from_tiles
+from parsimix.samplers.restore import restore
 from parsimix.samplers.schedule import Moves
 
 _FIRST_ROWS = 2000
@@ -52,6 +55,18 @@ def warm_up(chain: Chain, index: int) -> None:
         n = min(4 * n, total)
         _admit(chain, n)
         _settle(chain, 8)
+    _aim(chain)
+
+
+def resume(chain: Chain, draw: Mapping[str, np.ndarray]) -> None:
+    """Start from a stored draw, which needs no warming."""
+    restore(chain, draw)
+    chain.replan()
+    chain.advance(1)  # a sweep finds the rows of low density
+    _aim(chain)
+
+
+def _aim(chain: Chain) -> None:
     aim_births(chain)
     if chain.schedule.moves.pair_births:
         aim_pair_births(chain)

@@ -76,11 +76,11 @@ class Clusters:
         """Name the draws' dimensions, and decompose covariances as volume · D A Dᵀ."""
         variables = {
             "weights": ((), self.weights),
-            "means": (("column",), self.means),
-            "sds": (("column",), np.sqrt(_diagonals(self.spreads))),
+            "means": (("data_column",), self.means),
+            "sds": (("data_column",), np.sqrt(_diagonals(self.spreads))),
         }
         if self._family.diagonal:
-            axis, lengths = "column", self.spreads
+            axis, lengths = "data_column", self.spreads
             log_volumes = np.log(lengths).mean(-1)
         else:
             # With the widest column first, the factor's singular values keep the digits that
@@ -91,8 +91,8 @@ class Clusters:
             directions = directions[..., order.argsort(), :]
             axis, lengths = "axis", roots**2
             log_volumes = 2 * np.log(_diagonals(factors)).mean(-1)
-            variables["covariances"] = (("column", "column_2"), self.spreads)
-            variables["orientations"] = (("column", "axis"), self._align_signs(directions))
+            variables["covariances"] = (("data_column", "data_column_2"), self.spreads)
+            variables["orientations"] = (("data_column", "axis"), self._align_signs(directions))
         variables["volumes"] = ((), np.exp(log_volumes))
         variables["shapes"] = ((axis,), lengths / np.exp(log_volumes)[..., None])
 
@@ -107,8 +107,8 @@ class Clusters:
             "chain": self._draws.groups["posterior"]["chain"].values,
             "draw": self._draws.draw_numbers,
             "cluster": np.arange(self.weights.shape[1]),
-            "column": list(columns),
-            "column_2": list(columns),
+            "data_column": list(columns),
+            "data_column_2": list(columns),
             "axis": np.arange(1, len(columns) + 1),
         }
         return dataset.assign_coords({dim: coords[str(dim)] for dim in dataset.dims})
@@ -125,7 +125,7 @@ def summary_table(relabelled: xr.Dataset, family: Family, prob: float) -> pd.Dat
     """Tabulate relabelled draws, with one row for each cluster, quantity and column or axis."""
     shown = {"weight": "weights", "mean": "means", "sd": "sds", "volume": "volumes"}
     quantities = {name: relabelled[variable] for name, variable in shown.items()}
-    if family.form != Form.SPHERE and relabelled.sizes["column"] > 1:
+    if family.form != Form.SPHERE and relabelled.sizes["data_column"] > 1:
         quantities["shape"] = relabelled["shapes"]
         if not family.diagonal:
             quantities["orientation"] = relabelled["orientations"].isel(axis=0)

@@ -8,7 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from parsimix.models.compat import ess_and_rhat
-from parsimix.summaries.draws import find_variable, spread_out
+from parsimix.models.layout import LOG_LIKELIHOOD, variables_of
+from parsimix.summaries.draws import spread_out
 
 MAX_RHAT = 1.05
 MIN_ESS = 100
@@ -69,7 +70,7 @@ def diagnose(
     rows = {name: _measure(values) for name, values in _invariant_traces(groups)}
     table = pd.DataFrame(list(rows.values()), list(rows), ["r_hat", "ess", "steady"])
     table["passed"] = (table.steady | (table.r_hat <= max_rhat)) & (table.ess >= min_ess)
-    labels = find_variable(groups, "labels")
+    labels = variables_of(groups).get("labels")
     disagreement = np.nan if labels is None else _disagreement(labels.values)
     stats = groups.get("sample_stats", xr.Dataset())
     truncated = "truncated" in stats and bool(stats["truncated"].values.any())
@@ -96,13 +97,13 @@ def diagnose(
 
 def _invariant_traces(groups: dict[str, xr.Dataset]) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the name and the (chain, draw) values of each quantity to check."""
-    variables = {str(name): variable for name, variable in groups["posterior"].items()}
-    if "log_likelihood" in groups.get("sample_stats", ()):
-        variables["log_likelihood"] = groups["sample_stats"]["log_likelihood"]
+    variables = variables_of(groups)
+    if LOG_LIKELIHOOD in groups.get("sample_stats", ()):
+        variables["log_likelihood"] = groups["sample_stats"][LOG_LIKELIHOOD]
     leading = [name for name in ("K", "entropy", "log_likelihood") if name in variables]
     for name in [*leading, *sorted(variables.keys() - {*leading, *_FAMILY_PARTS})]:
         variable = variables[name]
-        if {"row", "component", "stick"} & set(variable.dims):
+        if {"row", "cell", "component", "stick"} & set(variable.dims):
             continue
         values = variable.values.reshape(*variable.shape[:2], -1)
         if 0 < values.shape[2] <= _MAX_ELEMENTS:
@@ -161,7 +162,7 @@ def _explain(failed: pd.DataFrame, max_rhat: float, min_ess: float) -> str:
         name = failed.r_hat.idxmax()
         return (
             f"The chains differ in {name} (R-hat {failed.r_hat[name]:.3f}, above {max_rhat}). "
-            f"{more}, and look at az.plot_trace(fit.idata, var_names=['K', 'entropy'])."
+            f"{more}, and look at az.plot_trace(fit.idata)."
         )
     name = failed.ess.idxmin()
     return (

@@ -6,27 +6,21 @@ import numpy as np
 import xarray as xr
 from scipy.special import entr
 
-from parsimix.summaries.gaussians import Gaussians
+from parsimix.models.gaussians import Gaussians
+from parsimix.models.layout import variables_of
 from parsimix.summaries.partitions import Partitions
 
 _MAX_TABLE_CELLS = 2e7  # draws × K²: the contingency tables between the draws and an estimate
 _MAX_REDRAWN_LABELS = 2e7
 
 
-def find_variable(groups: dict[str, xr.Dataset], name: str) -> xr.DataArray | None:
-    """Find a variable in the posterior, or else among the thinned draws."""
-    for group in ("posterior", "thinned"):
-        if name in groups.get(group, ()):
-            return groups[group][name]
-    return None
-
-
 def check_trace(groups: dict[str, xr.Dataset], shape: tuple[int, ...]) -> dict[str, xr.Dataset]:
     """Check that a trace belongs to data of `shape`, and add K and entropy if it lacks them."""
     if "posterior" not in groups or groups["posterior"].sizes.get("draw", 0) == 0:
         raise ValueError("idata holds no posterior draws. Pass what pm.sample returned.")
+    found = variables_of(groups)
     for name, size, unit in (("labels", shape[0], "rows"), ("means", shape[1], "columns")):
-        variable = find_variable(groups, name)
+        variable = found.get(name)
         if variable is not None and variable.shape[-1] != size:
             raise ValueError(
                 f"idata was sampled for {variable.shape[-1]} {unit}, but the model has {size}. "
@@ -67,11 +61,11 @@ class Draws:
     def __init__(self, groups: dict[str, xr.Dataset], values: np.ndarray) -> None:
         self.groups = groups
         self.values = values
-        self.diagonal = find_variable(groups, "variances") is not None
+        self._found = found = variables_of(groups)
+        self.diagonal = "variances" in found
         self._spread_name = "variances" if self.diagonal else "covariances"
         names = ("labels", "weights", "means", self._spread_name)
-        found = {name: find_variable(groups, name) for name in names}
-        self._variables = {name: value for name, value in found.items() if value is not None}
+        self._variables = {name: found[name] for name in names if name in found}
         self.has_parameters = self._variables.keys() >= set(names[1:])
         self.n_chains = groups["posterior"].sizes["chain"]
 
@@ -166,7 +160,7 @@ class Draws:
     @cached_property
     def sizes(self) -> np.ndarray:
         """The rows in each component, of shape (draws, components), from all draws that tell."""
-        sizes = find_variable(self.groups, "sizes")
+        sizes = self._found.get("sizes")
         if sizes is not None:
             return sizes.values.reshape(-1, sizes.shape[-1])
         return self.partitions.overlaps(np.zeros(len(self.values), np.int64))[..., 0]

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from parsimix.models.gaussians import missing_patterns
 from parsimix.summaries.draws import Draws, spread_out
-from parsimix.summaries.gaussians import missing_patterns
 from parsimix.summaries.intervals import tails
 
 _MAX_CELLS = 2**20  # draws × cells held at once

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 from matplotlib.patheffects import withStroke
 
+from parsimix.models.gaussians import Gaussians
 from parsimix.models.table import Table
-from parsimix.summaries.gaussians import Gaussians
 from parsimix.summaries.predictive import plotting_range
 
 # Okabe and Ito's palette without its yellow. Seven colours and eight markers give 56 pairs.

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parent.parent
 ALONE = "test_enumeration.py::test_each_move_alone_follows_the_posterior"
 SPARSE = "test_enumeration.py::test_births_under_a_sparse_prior"
 JOINT = "test_joint_distribution.py::test_every_family_with_learned_hyperparameters"
+FIXED = "test_joint_distribution.py::test_a_fixed_scale_with_learned_dof"
 CELLS = "test_joint_distribution.py::test_missing_and_rounded_cells"
 GUESTS = "test_enumeration.py::test_long_moves_agree_with_the_collapsed_sweep[guests]"
 LONG_GUESTS = "test_enumeration.py::test_guest_sweeps_at_length"
@@ -49,6 +50,19 @@ MUTANTS = {
     ),
     "kappa": ("shared", "1.0 + 0.5 * now.K * len", "2.0 + 0.5 * now.K * len", f"{JOINT}[13-VVV]"),
     "dof": ("shared", "now.dof_shape * step", "(now.dof_shape - 1) * step", f"{JOINT}[13-VVV]"),
+    "fixed_scale": ("shared", "if s.now.spread_shape > 0.0:  #", "if True:  #", f"{FIXED}[VVV]"),
+    "fixed_scale_evv": (
+        "shared",
+        "if s.now.spread_shape > 0.0:  #",
+        "if True:  #",
+        f"{FIXED}[EVV]",
+    ),
+    "sticks": (
+        "../export",
+        "_log_gamma(rng, alphas)",
+        "_log_gamma(rng, alphas + 1)",
+        f"{JOINT}[0-EII]",
+    ),
     "scale": ("shared", "shape, 0.5 * precision", "shape, 0.4 * precision", f"{JOINT}[13-VVV]"),
     "form": ("shared", "float(now.n))", "now.n - 1.0)", f"{JOINT}[6-EEE]"),
     "volume": ("shared", "0.5 * now.n * len", "0.5 * (now.n - 1) * len", f"{JOINT}[4-EVI]"),

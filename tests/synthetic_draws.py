@@ -4,7 +4,6 @@ import numpy as np
 import xarray as xr
 from scipy.special import entr, logsumexp
 
-from parsimix.models.compat import make_idata
 from parsimix.models.mixture import specify
 from parsimix.models.table import read_table
 from parsimix.result import Fit
@@ -66,14 +65,14 @@ def gibbs(x, start, columns, chains=2, draws=150, spare=5, diagonal=False, seed=
             "labels": ((*lead, "row"), labels),
             "sizes": ((*lead, "component"), sizes),
             "weights": ((*lead, "component"), weights),
-            "means": ((*lead, "component", "column"), means),
-            "covariances": ((*lead, "component", "column", "column_2"), covariances),
+            "means": ((*lead, "component", "data_column"), means),
+            "covariances": ((*lead, "component", "data_column", "data_column_2"), covariances),
         },
-        coords | {"column": list(columns), "column_2": list(columns)},
+        coords | {"data_column": list(columns), "data_column_2": list(columns)},
     )
     if diagonal:
-        posterior["variances"] = (*lead, "component", "column"), covariances.diagonal(0, 3, 4)
-    stats = {"log_likelihood": likelihood, "log_joint": joint, "truncated": joint > np.inf}
+        posterior["variances"] = (*lead, "component", "data_column"), covariances.diagonal(0, 3, 4)
+    stats = {"total_log_likelihood": likelihood, "log_joint": joint, "truncated": joint > np.inf}
     stats = xr.Dataset({name: (lead, values) for name, values in stats.items()}, coords)
     return {"posterior": posterior, "sample_stats": stats}
 
@@ -98,7 +97,7 @@ def without(groups, *names):
 
 
 def fit_of(data, groups, family="VVV", **extras):
-    return Fit.from_draws(specify(data, family, resolution=0), make_idata(groups), **extras)
+    return Fit.from_draws(specify(data, family, resolution=0), groups, **extras)
 
 
 def sampled_fit(data, truth, family="VVV", **options):

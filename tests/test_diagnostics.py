@@ -15,7 +15,7 @@ def trace(chains=4, draws=500, stats=None, **variables):
     posterior = {"K": (LEAD, 3 + rng.poisson(0.5, shape)), "entropy": (LEAD, rng.random(shape))}
     for name, value in variables.items():
         posterior[name] = value if isinstance(value, tuple) else (LEAD, value + np.zeros(shape))
-    stats = {"log_likelihood": rng.normal(size=shape)} | (stats or {})
+    stats = {"total_log_likelihood": rng.normal(size=shape)} | (stats or {})
     stats = xr.Dataset({name: (LEAD, value) for name, value in stats.items()})
     return {"posterior": xr.Dataset(posterior), "sample_stats": stats}
 
@@ -61,9 +61,9 @@ def test_a_slow_hyperparameter_fails_and_is_named():
 
 def test_one_stuck_element_of_an_array_fails():
     spread = np.random.default_rng(1).normal(size=(4, 500, 200))
-    assert diagnose(trace(spread=((*LEAD, "column"), spread))).converged
+    assert diagnose(trace(spread=((*LEAD, "data_column"), spread))).converged
     spread[0, :, 77] += 2
-    assert not diagnose(trace(spread=((*LEAD, "column"), spread))).converged
+    assert not diagnose(trace(spread=((*LEAD, "data_column"), spread))).converged
 
 
 def test_variables_that_switch_labels_are_ignored():

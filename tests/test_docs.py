@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import subprocess
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -53,3 +54,22 @@ def test_every_public_name_has_a_docstring() -> None:
             named |= {f"{name}.{key}": value for key, value in REFERENCE["public_members"](thing)}
     assert {"px.fit", "px.Fit.labels", "px.Fit.predict", "px.datasets.iris"} <= named.keys()
     assert [name for name, thing in named.items() if not REFERENCE["docstring"](thing)] == []
+
+
+RELEASED = "5e44b96"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README",
+        *(f"docs/{p}" for p in ("data", "extending", "format", "migrating", "models", "results")),
+    ],
+)
+def test_the_released_examples_still_run(page: str, tmp_path: Path, monkeypatch) -> None:
+    shown = subprocess.run(["git", "show", f"{RELEASED}:{page}.md"], cwd=ROOT, capture_output=True)
+    if shown.returncode:
+        pytest.skip("needs the project's history")
+    (tmp_path / "page.md").write_bytes(shown.stdout)
+    test_examples_run(tmp_path / "page.md", tmp_path, monkeypatch)

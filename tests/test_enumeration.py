@@ -87,7 +87,7 @@ def test_fit_follows_the_posterior_under_every_partition_prior(family, d, log_pr
             draws=800, chains=2, cores=1, random_seed=d, progressbar=False,
         )  # fmt: skip
         case.assert_matches(
-            fit.idata["posterior"]["labels"].values.reshape(-1, 6), log_priors[name]
+            fit.idata["components"]["labels"].values.reshape(-1, 6), log_priors[name]
         )
 
 

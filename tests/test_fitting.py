@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytest
 from dask.distributed import Client
 from scipy.optimize import linear_sum_assignment
@@ -12,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import parsimix as px
 from parsimix.models.compat import ess_and_rhat, groups_of
-from parsimix.samplers import chain, trace, warmup
+from parsimix.samplers import trace, warmup
 
 QUIET = {"cores": 1, "progressbar": False}
 
@@ -82,7 +81,7 @@ def test_each_family_recovers_its_own_data(family):
     ratios = np.linalg.eigvals(np.linalg.solve(truth.covariances, found)).real
     assert ratios.min() > 0.65 and ratios.max() < 1.5
     assert_obeys(
-        family, fit.idata["posterior"]["covariances"].values[:, ::10].reshape(120, -1, 4, 4)
+        family, fit.idata["components"]["covariances"].values[:, ::10].reshape(120, -1, 4, 4)
     )
 
 
@@ -99,7 +98,7 @@ def test_units_of_columns_change_no_draw(family):
     x = px.datasets.blobs(80, 3, 2, 3.0, random_seed=0).data
     x = x / x.std(axis=0)  # very unlike units would add a start, and so change the random stream
     first, second = (
-        px.fit(data, family, draws=10, chains=1, random_seed=0, **QUIET).idata["posterior"]
+        px.fit(data, family, draws=10, chains=1, random_seed=0, **QUIET).idata["components"]
         for data in (x, x * [0.5, 1, 2])
     )
     assert np.array_equal(first["labels"], second["labels"])
@@ -112,36 +111,15 @@ def test_chains_start_apart(monkeypatch):
     assert min(starts) == 1 and max(starts) > 40 and len(set(starts)) == 4
 
 
-def test_large_variables_are_thinned(monkeypatch):
+def test_large_variables_are_thinned_but_keep_the_last_draw(monkeypatch):
     monkeypatch.setattr(trace, "LABEL_LIMIT", 30_000)
     monkeypatch.setattr(trace, "COMPONENT_BYTES", 300_000)
     fit = px.fit(px.datasets.faithful(), "VVV", draws=200, random_seed=0, **QUIET).extend(200)
     groups = groups_of(fit.idata)
-    assert groups["posterior"].sizes["draw"] == 400 and "labels" not in groups["posterior"]
-    assert groups["thinned"]["labels"].size <= 30_000 and fit.n_clusters >= 2
-    k = (groups["thinned"]["sizes"] > 0).sum("component")
+    assert groups["posterior"].sizes["draw"] == 400 and groups["components"]["draw"][-1] == 399
+    assert groups["components"]["labels"][:, :-1].size <= 30_000 and fit.n_clusters >= 2
+    k = (groups["components"]["sizes"] > 0).sum("component")
     assert np.array_equal(k, groups["posterior"]["K"].sel(draw=k["draw"]))
-
-
-def test_an_interrupt_keeps_the_draws_so_far(monkeypatch):
-    calls, snapshot = iter(range(10**6)), chain.Chain.snapshot
-
-    def interrupting(self, *arguments):
-        if next(calls) == 2500:
-            raise KeyboardInterrupt
-        return snapshot(self, *arguments)
-
-    monkeypatch.setattr(chain.Chain, "snapshot", interrupting)
-    fit = px.fit(px.datasets.faithful(), "VVV", draws=5000, random_seed=0, **QUIET)
-    assert 100 < fit.idata["posterior"].sizes["draw"] < 700 and len(fit.labels) == 272
-
-
-def test_the_model_of_a_fit_takes_its_draws():
-    fit = px.fit(px.datasets.faithful(), "VEV", draws=10, chains=1, random_seed=0, **QUIET)
-    new = pm.sample_posterior_predictive(
-        fit.idata, fit.model, progressbar=False, compile_kwargs={"mode": "FAST_COMPILE"}
-    )["posterior_predictive"]["x"]
-    assert float(new.sel(column="waiting").median()) == pytest.approx(75, abs=4)
 
 
 @pytest.mark.parametrize("family", ["EII", "VEI", "VVE", "EEV", "VVV"])

@@ -59,6 +59,26 @@ def test_a_gross_outlier_stands_alone():
     assert (result.labels == result.labels[-1]).sum() == 1
 
 
+def test_a_cell_of_any_size_is_an_outlier(tmp_path):
+    data = px.datasets.faithful().astype(float)
+    data.loc[5, "waiting"] = 1e99
+    fit(data).save(tmp_path / "fit.nc")
+    result = px.load(tmp_path / "fit.nc")
+    assert np.flatnonzero(result.labels == result.labels[5]).tolist() == [5]
+    assert adjusted_rand_score(data.eruptions > 3, result.labels) > 0.9
+    assert "1,000,000,000 standard deviations" in repr(result)
+    assert result.predict(data)[5] == result.labels[5] and result.completed().equals(data)
+
+
+@pytest.mark.parametrize("far", [1e6, 1e9, 9.97e36])
+@pytest.mark.parametrize("family", px.families.index)
+def test_a_row_of_codes_spoils_no_family(family, far):
+    result = fit(np.vstack([BLOBS, [far, far]]), family, draws=30)
+    assert_recovers(result)
+    assert (result.labels == result.labels[-1]).sum() == 1
+    assert np.isfinite(result.summary()).all(axis=None)
+
+
 def test_incomplete_rows_do_not_carry_an_outlier_into_their_cluster():
     x = np.vstack([BLOBS, [5000.0, 0.0]])
     x[:100:4, 0] = np.nan
@@ -99,7 +119,7 @@ def test_one_gaussian_is_one_cluster(data):
 def test_stripes_from_every_chain():
     result = fit(noise(300, 2) * [10, 0.3] + np.outer(TRUTH, [0, 3]))
     assert result.n_clusters == 3
-    for labels in result.idata["posterior"]["labels"].values[:, ::50]:
+    for labels in result.idata["components"]["labels"].values[:, ::50]:
         assert np.median([adjusted_rand_score(TRUTH, draw) for draw in labels]) > 0.95
 
 
@@ -151,7 +171,7 @@ def test_two_rows_follow_the_prior():
 def test_nullable_columns_and_any_index_change_nothing():
     clean = pd.DataFrame((BLOBS * 100).round(), columns=["a", "b"])
     messy = clean.astype({"a": "Int64", "b": object}).set_axis([f"r{i % 7}" for i in range(300)])
-    first, second = (fit(frame, "VVV", draws=50).idata["posterior"] for frame in (clean, messy))
+    first, second = (fit(frame, "VVV", draws=50).idata["components"] for frame in (clean, messy))
     assert np.array_equal(first["means"], second["means"])
 
 
@@ -163,7 +183,7 @@ def test_groups_far_apart_converge_with_their_own_variances():
 
 @pytest.mark.parametrize("shape, options", [((50, 2), {"draws": 10**11}), ((40, 10_000), {})])
 def test_a_size_that_cannot_fit_is_refused(shape, options):
-    with pytest.raises(ValueError, match=r"needs about [\d,]+ GB.*Use fewer"):
+    with pytest.raises(ValueError, match=r"needs about [\d,.]+ GB.*Use fewer"):
         fit(noise(*shape), "VVV", resolution=0, **options)
 
 

@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass
 
+import enumeration
 import numpy as np
 import pymc as pm
 import pytest
-from scipy.special import gammaln
+from scipy import stats
+from scipy.special import gammaln, softmax
 
 import parsimix as px
 from parsimix.checking import compare_with_prior
-from parsimix.models.hyperparameters import GammaPrior
+from parsimix.models.compat import ess_and_rhat
 from parsimix.models.mixture import specify
+from parsimix.samplers.chain import Chain
 from parsimix.samplers.schedule import Moves
 
+FIXED_SCALE = px.ComponentPrior(scale=2.0)
 PARTITIONS = (
     px.DirichletProcess(),
     px.PitmanYor(),
@@ -32,23 +36,41 @@ class Gnedin(px.PartitionPrior):
         return gammaln(k) + gammaln(k - self.gamma) + gammaln(n - k + self.gamma)
 
 
-@pytest.fixture
-def narrow_spread(monkeypatch):
-    """The simulation wanders slowly over the default's many orders of magnitude."""
-    for module in ("samplers.chain", "models.pymc_model"):
-        monkeypatch.setattr(f"parsimix.{module}.SPREAD_PRIOR", GammaPrior(6.0, 10.0))
-
-
 @pytest.mark.parametrize("position, family", list(enumerate(px.families.index)))
-def test_every_family_with_learned_hyperparameters(position, family, narrow_spread):
+def test_every_family_with_learned_hyperparameters(position, family):
     options = {"partition": PARTITIONS[position % 4], "n_columns": 3 - position // 4 % 2}
-    check = px.check_sampler(family, **options, draws=5000, random_seed=position)
+    check = px.check_sampler(family, **options, draws=10_000, random_seed=position)
     assert check, check
 
 
+@pytest.mark.slow
 def test_the_defaults_as_they_are():
     check = px.check_sampler(random_seed=0)
     assert check, check
+
+
+@pytest.mark.parametrize("family", ["VVV", "EVV"])
+def test_a_fixed_scale_with_learned_dof(family):
+    check = px.check_sampler(family, prior=FIXED_SCALE, draws=5000, random_seed=0)
+    assert check, check
+
+
+def test_dof_under_a_fixed_scale_matches_quadrature():
+    x = np.random.default_rng(0).normal(size=(50, 4))
+    fit = px.fit(
+        x, "VVV", partition=px.FiniteMixture(1), prior=px.ComponentPrior(0, 1, None, 20),
+        standardize=False, resolution=0, draws=2000, random_seed=0, progressbar=False,
+    )  # fmt: skip
+    grid = np.linspace(0.01, 60, 3000)
+    one_cluster, values = np.zeros((1, 50), int), (np.zeros(4), 1.0)
+    evidence = [
+        enumeration.log_marginals("VVV", x, one_cluster, *values, 5 + excess, 20 * np.eye(4), None)
+        for excess in grid
+    ]
+    exact = softmax(np.ravel(evidence) + stats.gamma(2).logpdf(grid)) @ grid
+    sampled = fit.idata["posterior"]["excess_dof"].values
+    assert exact == pytest.approx(10.32, abs=0.01)
+    assert abs(sampled.mean() - exact) < 4.5 * sampled.std() / ess_and_rhat(sampled)[0] ** 0.5 < 0.3
 
 
 def _mixture(family, d, partition=None):
@@ -74,7 +96,7 @@ def _record(values):
 def test_missing_and_rounded_cells(family):
     moves = Moves(births=2, blocked_sweeps=1, cell_period=1)
     rng = np.random.default_rng(0)
-    check = compare_with_prior(_mixture(family, 3), 10_000, rng, recorder=_record, moves=moves)
+    check = compare_with_prior(_mixture(family, 3), 15_000, rng, recorder=_record, moves=moves)
     assert check, check
 
 
@@ -94,7 +116,7 @@ def test_hyperparameters_of_the_user():
 
 
 @pytest.mark.parametrize("family", ["EII", "VEE", "EVI"])
-def test_variable_dof_with_shared_parts(family, narrow_spread):
+def test_variable_dof_with_shared_parts(family):
     prior = px.ComponentPrior(kappa=0.5, dof=2 + pm.Gamma.dist(3, 1))
     partition = px.FiniteMixture(3)
     check = px.check_sampler(family, partition=partition, prior=prior, draws=3000, random_seed=0)
@@ -118,3 +140,21 @@ def test_a_sampler_of_another_model_fails(monkeypatch):
     check = px.check_sampler("VII", prior=px.ComponentPrior(scale=2.0), draws=3000, random_seed=0)
     assert not check
     assert repr(check).startswith("FAILED")
+
+
+def test_a_sampler_whose_scale_follows_dof_fails(monkeypatch):
+    advance = Chain.advance
+
+    def rescaling_the_fixed_scale(self, *arguments):
+        before = float(self.state.now.dof)
+        advance(self, *arguments)
+        self.state.scale[:] *= self.state.now.dof / before
+
+    monkeypatch.setattr(Chain, "advance", rescaling_the_fixed_scale)
+    check = px.check_sampler("VVV", prior=FIXED_SCALE, draws=2000, random_seed=0)
+    assert repr(check).startswith("FAILED")
+
+
+def test_a_sampler_that_stands_still_does_not_pass():
+    check = compare_with_prior(_mixture("VII", 2), 2000, np.random.default_rng(0), moves=Moves())
+    assert repr(check).startswith("Inconclusive")

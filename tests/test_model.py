@@ -1,19 +1,20 @@
 """The PyMC model: its density, its draws, and the step that `pm.sample` gives it."""
 
-import logging
+import inspect
 import pickle
 
-import arviz as az
 import cloudpickle
 import enumeration
 import numpy as np
+import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
-from pymc.stats.convergence import run_convergence_checks
 from scipy import stats
 from scipy.special import gammaln
 
 import parsimix as px
+from parsimix.models import pymc_model
 
 PLAIN = {"mode": "FAST_COMPILE"}  # compiling would take longer than these evaluations
 QUICK = {"progressbar": False, "compile_kwargs": {**PLAIN}, "compute_convergence_checks": False}
@@ -72,16 +73,24 @@ def test_log_density_matches_scipy(family):
 def test_partition_density_of_a_pitman_yor_model():
     model = px.mixture_model(ROWS, "EII", partition=px.PitmanYor(2.0, 0.4), resolution=0)
     drawn, point = drawn_point(model)
-    terms = [model["real_sizes"], model["assignments_free__"]]
-    sizes = drawn["sizes"][: drawn["K"]]
-    canonical = np.argsort(np.argsort(np.unique(drawn["labels"], return_index=True)[1]))
-    size_biased_order = np.log(sizes / sizes[::-1].cumsum()[::-1]).sum()
-    expected = enumeration.pitman_yor(canonical[drawn["labels"]], 2.0, 0.4) + size_biased_order
+    sizes, slots = drawn["sizes"], len(drawn["sizes"])
+    canonical = pd.factorize(drawn["labels"])[0]
+    placings = gammaln(slots + 1) - gammaln(slots - drawn["K"] + 1)
+    expected = enumeration.pitman_yor(canonical, 2.0, 0.4) - placings + log_rows(ROWS, drawn)
+    terms = [model[name] for name in ("real_sizes", "labels", "x")]
     assert model.compile_logp(terms, **PLAIN)(point) == pytest.approx(expected)
-    shapes = np.append(sizes - 0.4, 2.0 + 0.4 * len(sizes))[: len(drawn["sizes"])]
-    masses = drawn["log_masses"][: len(shapes)]
+    shapes = sizes - 0.4
+    shapes[sizes.argmin()] = 2.0 + 0.4 * drawn["K"]
+    masses, used = drawn["log_masses"], shapes > 0
     each = model.compile_logp([model["log_masses"]], sum=False, **PLAIN)(point)[0]
-    assert each[: len(shapes)] == pytest.approx(shapes * masses - np.exp(masses) - gammaln(shapes))
+    assert each[used] == pytest.approx((shapes * masses - np.exp(masses) - gammaln(shapes))[used])
+
+
+def log_rows(rows, drawn):
+    return sum(
+        stats.multivariate_normal(drawn["means"][k], drawn["covariances"][k]).logpdf(row)
+        for row, k in zip(rows, drawn["labels"], strict=True)
+    )
 
 
 def test_density_of_rounded_and_missing_cells():
@@ -91,41 +100,9 @@ def test_density_of_rounded_and_missing_cells():
     drawn, point = drawn_point(model)
     inexact = np.isnan(rows) | [True, False]
     latent = np.where(np.isnan(rows), -1.7, rows + 0.3 * inexact)
-    logp = model.compile_logp([model["x"], model["cells_latent__"]], **PLAIN)
-    expected = sum(
-        stats.multivariate_normal(drawn["means"][k], drawn["covariances"][k]).logpdf(row)
-        for row, k in zip(latent, drawn["labels"], strict=True)
-    )
-    assert logp(point | {"cells_latent__": latent[inexact]}) == pytest.approx(expected)
-    assert logp(point | {"cells_latent__": latent[inexact] + 0.3}) == -np.inf
-
-
-@pytest.mark.parametrize("partition", [None, px.MixtureOfFiniteMixtures()])
-def test_plain_sample_raises_no_alarm_and_predicts_from_the_posterior(partition, caplog, recwarn):
-    x = groups()
-    with caplog.at_level(logging.INFO), px.mixture_model(x, "VEI", partition=partition) as model:
-        idata = pm.sample(chains=4, cores=1, tune=50, random_seed=0, progressbar=False)
-        last = idata["posterior"].isel(draw=slice(20))
-        last = last.to_dataset() if hasattr(last, "to_dataset") else last
-        new = pm.sample_posterior_predictive(last, progressbar=False, compile_kwargs={**PLAIN})
-    assert "MixtureGibbs" in caplog.text and "NUTS" not in caplog.text
-    assert "rhat" not in caplog.text and "effective sample size" not in caplog.text
-    assert not [w for w in recwarn if w.category is RuntimeWarning]
-    fit = px.Fit(model, idata)
-    assert fit.converged and fit.n_clusters == 2
-    assert az.summary(idata, var_names=["K", "entropy"]).shape[0] == 2
-    assert az.plot_trace(idata, var_names=["K", "entropy"]) is not None
-    first = new["posterior_predictive"]["x"].values[..., 0]
-    assert np.mean(np.minimum(abs(first), abs(first - 12)) < 4) > 0.95
-
-
-def test_pymc_checks_neither_the_label_nor_the_latent_cell_of_every_row():
-    with px.mixture_model(groups().round(1), "EII", truncation=12) as model:
-        idata = pm.sample(100, tune=0, chains=2, cores=1, random_seed=0, **QUICK)
-    # 100 draws a chain cannot give every variable 100 effective ones, so the warning lists them.
-    checked = set(run_convergence_checks(idata, model)[-1].extra.data_vars)
-    assert "means" in checked and checked <= {variable.name for variable in model.free_RVs}
-    assert not any(name.endswith("__") for name in checked)
+    logp = model.compile_logp([model["x"], model["cells"]], **PLAIN)
+    assert logp(point | {"cells": latent[inexact]}) == pytest.approx(log_rows(latent, drawn))
+    assert logp(point | {"cells": latent[inexact] + 0.3}) == -np.inf
 
 
 def test_every_draw_has_finite_density():
@@ -151,6 +128,14 @@ def test_one_seed_gives_the_same_draws_in_sequence_and_in_parallel():
         assert not np.array_equal(runs[0][name][0], runs[0][name][1])
 
 
+def test_one_step_gives_distinct_chains_however_often_it_is_used():
+    with px.mixture_model(groups(), "VII"):
+        step = px.MixtureGibbs()
+        pm.sample(10, tune=0, chains=1, cores=1, step=step, **QUICK)
+        idata = pm.sample(10, tune=0, chains=4, cores=2, step=step, **QUICK)
+    assert len(np.unique(idata["posterior"]["alpha"])) == 40
+
+
 def test_a_truncation_that_binds_is_reported():
     with px.mixture_model(groups(), truncation=2) as model, pytest.warns(match="truncation binds"):
         idata = pm.sample(20, tune=0, chains=1, **QUICK)
@@ -168,8 +153,10 @@ def test_truncation_grows_with_the_clusters():
 
 
 def test_a_large_trace_is_announced():
-    with pytest.warns(match=r"GB.*var_names=\['K', 'entropy', 'sticks', 'labels'\]"):
+    with pytest.warns(match=r"GB.*var_names=\['K', 'entropy', 'labels'\]"):
         px.mixture_model(np.random.default_rng(0).normal(size=(70, 30)), truncation=50)
+    with pytest.warns(match="R-hat for each of about 30,.*compute_convergence_checks=False"):
+        px.mixture_model(groups(30_000), "EII", truncation=10)
 
 
 def test_two_mixtures_share_a_hyperparameter_beside_other_variables():
@@ -237,3 +224,54 @@ def test_a_variable_given_to_another_step_is_refused():
         step = pm.Slice([model["alpha"]], compile_kwargs={**PLAIN})
         with pytest.raises(ValueError, match="'alpha' is assigned to another step"):
             pm.sample(5, tune=0, chains=1, step=step, **QUICK)
+
+
+def _edited_builder(monkeypatch, right, wrong):
+    """Build models with a copy of the builder in which one piece of text differs."""
+    source = inspect.getsource(pymc_model)
+    assert source.count(right) == 1
+    namespace = {}
+    exec(source.replace(right, wrong), namespace)
+    monkeypatch.setattr("parsimix.modelling.add_mixture", namespace["add_mixture"])
+
+
+@pytest.mark.parametrize(
+    "family, right, wrong, named",
+    [
+        ("VVV", 'pm.Gamma, "spread", *SPREAD_PRIOR', 'pm.Uniform, "spread", 5, 6', "'spread'"),
+        ("VVV", "self.d + 1 + excess", "self.d + 1.1 + excess", "'covariances'"),
+        ("VII", '"kappa", 0, kappa', '"kappa", 0, 2 * kappa', "'kappa'"),
+        ("VII", "pt.sqrt(kappa)", "kappa", "'means'"),
+        ("EVE", "volume_scale / 2", "volume_scale", "'volume'"),
+        ("VEI", "dof / 2, dof / 2", "dof / 2, dof", "'volumes'"),
+        ("EII", 'vars(prior)["alpha"]', '2 * vars(prior)["alpha"]', "'sticks'"),
+        ("EII", "(weights, means, factors)", "(weights, means, 1.01 * factors)", "'x'"),
+        ("EII", "(weights, means, factors)", '(weights, means + pm.Normal("b"), factors)', "'b'"),
+        ("EII", 'self.free(pm.Gamma, "spread", *SPREAD_PRIOR)', "0.2", "'spread'"),
+    ],
+)
+def test_a_model_that_was_built_otherwise_is_refused(family, right, wrong, named, monkeypatch):
+    _edited_builder(monkeypatch, right, wrong)
+    with px.mixture_model(groups(), family), pytest.raises(ValueError, match=f"exactly.*{named}"):
+        pm.sample(5, tune=0, chains=1, **QUICK)
+
+
+@pytest.mark.parametrize("position, family", list(enumerate(px.families.index)))
+def test_the_step_agrees_with_the_density_of_every_family_on_awkward_data(position, family):
+    x = np.c_[groups().round(), groups()[::-1, 0]] * [1e-3, 1, 50] + 1e5
+    x[0, 0], x[1] = np.nan, 1e99
+    partition = (None, px.PitmanYor(), px.FiniteMixture(3), px.MixtureOfFiniteMixtures())
+    prior = (None, px.ComponentPrior.broad(), px.ComponentPrior(0.1, 0.05, 2.001, 0.3))
+    options = {"partition": partition[position % 4], "prior": prior[position % 3]}
+    with px.mixture_model(x, family, **options) as model:
+        assert {value.name for value in px.MixtureGibbs().vars} == {v.name for v in model.free_RVs}
+
+
+def test_single_precision_changes_nothing():
+    x = groups().round(1)
+    with pytensor.config.change_flags(floatX="float32"), pm.Model() as model:
+        prior = px.ComponentPrior(kappa=pm.Gamma("kappa", 2, 200))
+        px.mixture_model(x, prior=prior)
+        idata = pm.sample(30, tune=10, chains=1, random_seed=0, **QUICK)
+    assert idata["posterior"]["means"].dtype == np.float64
+    assert px.Fit(model, idata).n_clusters == 2

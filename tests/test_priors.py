@@ -1,10 +1,14 @@
 import enumeration
 import numpy as np
+import pandas as pd
+import pymc as pm
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import parsimix as px
+from parsimix.models.mixture import specify
 
 PARTITIONS = enumeration.all_partitions(6)
 SEEDED = settings(derandomize=True, max_examples=15, deadline=None, database=None)
@@ -89,3 +93,117 @@ def test_parameter_counts_are_those_of_celeux_and_govaert():
     counts = {name: family.n_parameters(3, 4) for name, family in FAMILIES.items()}
     assert list(counts.values()) == [1, 3, 4, 6, 10, 12, 10, 12, 16, 18, 22, 24, 28, 30]
     assert px.families.loc["VEV", "parameters"] == "K + (d−1) + Kd(d−1)/2"
+
+
+FAITHFUL = px.datasets.faithful()
+QUICK = {"draws": 30, "random_seed": 0, "progressbar": False}
+
+
+def standard_prior(data, **values):
+    prior = px.ComponentPrior(**values)
+    return specify(data, "VVV", prior=prior, standardize=False).standard_prior()
+
+
+@pytest.mark.filterwarnings("ignore:Columns set aside")
+@pytest.mark.parametrize(
+    "data", [FAITHFUL, FAITHFUL.set_axis([0, 1], axis=1), FAITHFUL.set_axis([1, 0], axis=1)]
+)
+def test_values_with_names_are_matched_by_name(data):
+    expected = standard_prior(data, mean=data.mean().to_numpy(), scale=data.cov().to_numpy())
+    backwards = data.iloc[:, ::-1]
+    for mean, scale in [
+        (backwards.mean(), backwards.cov()),
+        (backwards.mean().to_dict(), backwards.cov().iloc[::-1]),
+        (xr.DataArray(backwards.mean()), data.cov()),
+        (pd.concat([pd.Series({"id": 1.0}), data.mean()]), data.cov()),
+    ]:
+        found = standard_prior(data, mean=mean, scale=scale)
+        np.testing.assert_allclose(found.mean, expected.mean, atol=1e-12)
+        np.testing.assert_allclose(found.scale, expected.scale)
+    np.testing.assert_allclose(standard_prior(data, scale=backwards.var()).scale, np.eye(2))
+
+
+def test_a_name_that_is_absent_is_an_error():
+    with pytest.raises(ValueError, match="mean has no entry for the columns 'waiting'"):
+        standard_prior(FAITHFUL, mean=FAITHFUL.mean().rename({"waiting": "wait"}))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: {"mean": pm.Normal("m", [3.5, 70], [1, 10])},
+        lambda: {"mean": FAITHFUL.mean(), "kappa": 0.01},
+        lambda: {"scale": FAITHFUL.cov()},
+    ],
+)
+def test_a_prior_in_the_wrong_units_is_an_error_that_names_the_way_out(make):
+    with pm.Model():
+        prior = px.ComponentPrior(**make())
+        for call in (px.fit, px.mixture_model, px.compare):
+            with pytest.raises(ValueError, match="standardize=False"):
+                call(FAITHFUL, prior=prior)
+        assert specify(FAITHFUL, prior=prior, standardize=False).shape == (272, 2)
+
+
+def test_a_far_prior_is_an_error_unless_kappa_reaches_the_rows():
+    with pytest.raises(ValueError, match="far from every row.*standardize"):
+        px.fit(FAITHFUL, prior=px.ComponentPrior(mean=1e200))
+    far = {"data": FAITHFUL + 1000, "family": "VVV", "standardize": False}
+    with pytest.raises(ValueError, match="far from every row.*standardize"):
+        px.fit(**far, prior=px.ComponentPrior(mean=0))
+    assert px.fit(**far, prior=px.ComponentPrior(mean=0, kappa=1e-7), **QUICK).n_clusters == 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"partition": px.MixtureOfFiniteMixtures(1e9)},
+        {"partition": px.DirichletProcess(1e4)},
+        {"partition": px.DirichletProcess(1e300)},
+        {"partition": px.FiniteMixture(3, 1e300)},
+        {"prior": px.ComponentPrior(dof=1e300)},
+        {"prior": px.ComponentPrior(kappa=1e-300)},
+        {"prior": px.ComponentPrior(scale=1e300)},
+    ],
+    ids=repr,
+)
+def test_a_value_past_the_limits_is_refused(options):
+    for call in (px.fit, px.mixture_model):
+        with pytest.raises(ValueError, match="can be sampled with|must be within"):
+            call(FAITHFUL, **options)
+
+
+@pytest.mark.parametrize(
+    "partition",
+    [px.MixtureOfFiniteMixtures(1000), px.DirichletProcess(1000), px.DirichletProcess(1e-300)],
+    ids=repr,
+)
+def test_a_value_at_the_limits_is_fitted(partition):
+    fit = px.fit(FAITHFUL[:60], "VII", partition=partition, **QUICK)
+    assert np.isfinite(fit.score_samples(FAITHFUL)).all()
+    assert fit.idata["components"].sizes["component"] < 600
+
+
+@pytest.mark.parametrize("resolution", ["auto", 0])
+@pytest.mark.parametrize("family, expected", [("VII", 3), ("VEI", 3), ("VVV", 2)])
+def test_the_broad_prior_gives_the_papers_iris_result(family, expected, resolution):
+    options = QUICK | {"draws": None, "prior": px.ComponentPrior.broad(), "resolution": resolution}
+    fit = px.fit(px.datasets.iris(), family, **options)
+    assert fit.n_clusters == fit.k_mode() == fit.partition("map").max() + 1 == expected
+
+
+def test_the_broad_prior_is_as_stated_and_is_saved(tmp_path):
+    iris, broad = px.datasets.iris(), px.ComponentPrior.broad()
+    stated = {"VVV": iris.cov(), "VII": np.linalg.eigvalsh(iris.cov())[-1]}
+    stated["VEI"] = np.linalg.eigvalsh(iris.corr())[-1] * iris.var()
+    for family, scale in stated.items():
+        written = px.ComponentPrior(iris.mean(), 5, 6, scale)
+        expected = specify(iris, family, prior=written, standardize=False).standard_prior()
+        for standardize in (True, False):
+            found = specify(iris, family, prior=broad, standardize=standardize).standard_prior()
+            for ours, theirs in zip(found, expected, strict=True):
+                np.testing.assert_allclose(ours, theirs, atol=1e-12)
+    px.fit(iris, prior=broad, **QUICK).save(tmp_path / "fit.nc")
+    assert repr(px.load(tmp_path / "fit.nc").extend(2).mixture.prior) == "ComponentPrior.broad()"
+    with pytest.raises(ValueError, match="singular"):
+        px.fit(np.random.default_rng(0).normal(size=(4, 6)), "VVV", prior=broad)

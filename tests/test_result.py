@@ -99,7 +99,7 @@ def test_summary_decomposes_the_relabelled_covariances(sampled):
     np.testing.assert_allclose(turn * lengths[..., None, :] @ turn.mT, draws["covariances"])
     np.testing.assert_allclose(draws["shapes"].prod("axis"), 1)
     row = fit.summary(0.8).loc[1, "mean"].loc["size"]
-    means = draws["means"].sel(cluster=1, column="size").values
+    means = draws["means"].sel(cluster=1, data_column="size").values
     np.testing.assert_allclose(row, [means.mean(), means.std(), *np.quantile(means, [0.1, 0.9])])
 
 
@@ -140,7 +140,7 @@ def test_summaries_follow_extreme_units(sampled):
 def test_thinned_variables_give_the_summaries_of_their_draws(sampled, moved):
     _, groups = sampled
     kept = {"draw": slice(4, None, 15)}
-    split = without(groups, *moved) | {"thinned": groups["posterior"][moved].isel(kept)}
+    split = without(groups, *moved) | {"components": groups["posterior"][moved].isel(kept)}
     fit = fit_of(DATA, split)
     plain = fit_of(DATA, {name: group.isel(kept) for name, group in groups.items()})
     pd.testing.assert_frame_equal(fit.summary(), plain.summary())

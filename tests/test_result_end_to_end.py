@@ -1,6 +1,5 @@
 """Summaries of draws from the library's own sampler."""
 
-import pickle
 import runpy
 from pathlib import Path
 
@@ -32,21 +31,12 @@ def test_every_family_is_summarised_within_its_constraint(family):
         equal = np.allclose(draws[part], draws[part].isel(cluster=[0]))
         assert equal == (letter != "V")
     total = fit.with_log_likelihood()["log_likelihood"]["data"].sum("row")
-    recorded = fit.idata["sample_stats"]["log_likelihood"]
+    recorded = fit.idata["sample_stats"]["total_log_likelihood"]
     assert float(total.mean()) == pytest.approx(float(recorded.mean()), abs=1)
 
 
-def test_extending_continues_the_chains_even_after_saving_or_pickling(fit, tmp_path):
-    fit.save(tmp_path / "fit.nc")
-    longer = fit.extend(30).idata["posterior"]["entropy"]
-    assert longer.shape == (4, 130)
-    np.testing.assert_array_equal(longer[:, :100], fit.idata["posterior"]["entropy"])
-    for copy in (px.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit))):
-        np.testing.assert_array_equal(copy.extend(30).idata["posterior"]["entropy"], longer)
-
-
 def test_the_model_is_built_to_match_the_draws(fit):
-    assert len(fit.model.coords["component"]) == fit.idata["posterior"].sizes["component"]
+    assert len(fit.model.coords["component"]) == fit.idata["components"].sizes["component"]
 
 
 def test_a_nested_model_sampled_by_pymc_is_summarised_and_saved(tmp_path):

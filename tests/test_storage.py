@@ -1,5 +1,8 @@
 import datetime as dt
 import json
+import os
+import subprocess
+import sys
 from decimal import Decimal
 from uuid import UUID
 
@@ -13,7 +16,7 @@ from synthetic_draws import blobs, gibbs, without
 
 import parsimix as px
 from parsimix.encoding import decode_index, encode_index
-from parsimix.models.compat import groups_of, make_idata
+from parsimix.models.compat import groups_of
 from parsimix.models.mixture import specify
 from parsimix.models.partitions import DirichletProcess, PitmanYor
 from parsimix.result import Fit
@@ -37,8 +40,10 @@ def fit():
     mixture = specify(DATA, "VVV", PitmanYor(0.5, 0.1))
     groups = gibbs(X, TRUTH, mixture.table.columns, draws=40)
     groups["posterior"].attrs = {"none": None, "flag": True, "options": {"a": 1}, "tune": 5}
-    groups = without(groups, "labels") | {"thinned": groups["posterior"][["labels"]].thin(draw=2)}
-    return Fit.from_draws(mixture, make_idata(groups), comparison=RANKING)
+    groups = without(groups, "labels") | {
+        "components": groups["posterior"][["labels"]].thin(draw=2)
+    }
+    return Fit.from_draws(mixture, groups, comparison=RANKING)
 
 
 @pytest.fixture
@@ -51,7 +56,7 @@ def test_a_file_is_no_larger_than_its_draws(tmp_path):
     x = px.datasets.blobs(150, 21, 2, 3.0, random_seed=0).data
     fit = px.fit(x, "VVV", draws=75, tune=0, chains=3, random_seed=0, progressbar=False)
     fit.save(tmp_path / "fit.nc")
-    assert (tmp_path / "fit.nc").stat().st_size < 1.05 * fit.idata["posterior"].nbytes + 3e5
+    assert (tmp_path / "fit.nc").stat().st_size < 1.05 * fit.idata["components"].nbytes + 3e5
 
 
 def test_a_loaded_fit_gives_the_same_answers(fit, path):
@@ -78,24 +83,45 @@ def test_a_prior_of_the_users_own_is_described_and_keeps_its_k(fit, tmp_path):
     class Mine(DirichletProcess):
         pass
 
-    own = Fit.from_draws(specify(DATA, "VVV", Mine(2.0)), fit.idata)
+    own = Fit.from_draws(specify(DATA, "VVV", Mine(2.0)), groups_of(fit.idata))
     own.save(tmp_path / "own.nc")
     loaded = load(tmp_path / "own.nc")
     assert "Mine" in repr(loaded)
     pd.testing.assert_frame_equal(loaded.k_table(), own.k_table())
 
 
-def test_a_failed_save_leaves_the_earlier_file_whole(fit, path, monkeypatch):
-    def disk_fills(self, target, **options):
-        target.write_bytes(b"half")
-        raise OSError("No space left on device")
+DISK_FILLS = """
+import resource, sys
+import parsimix as px
 
+fit = px.load(sys.argv[1])
+fit.k_prior()
+resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, resource.RLIM_INFINITY))
+try:
+    fit.save(sys.argv[1])
+except OSError:
+    print("raised, with", fit.n_clusters, "clusters")
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size")
+def test_a_failed_save_leaves_the_process_the_fit_and_the_earlier_file_whole(path):
     before = path.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", disk_fills)
-    with pytest.raises(OSError, match="No space"):
-        fit.save(path)
+    run = subprocess.run([sys.executable, "-c", DISK_FILLS, path], capture_output=True, text=True)
+    assert (run.returncode, run.stdout) == (0, "raised, with 2 clusters\n"), run.stderr
     assert path.read_bytes() == before
     assert [file.name for file in path.parent.iterdir()] == ["fit.nc"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes or files")
+def test_saving_over_a_file_keeps_its_mode_and_spares_special_files(fit, path):
+    for mode in (0o600, 0o664):
+        path.chmod(mode)
+        fit.save(path)
+        assert path.stat().st_mode & 0o777 == mode
+    os.mkfifo(path.with_name("pipe"))
+    with pytest.raises(PermissionError, match="not a regular file"):
+        fit.save(path.with_name("pipe"))
 
 
 def test_bad_paths_are_named(fit, tmp_path):
@@ -113,7 +139,7 @@ def test_a_cut_file_is_damaged(path):
         load(path)
 
 
-@pytest.mark.parametrize("variable", ["posterior/means", "thinned/labels", "parsimix/data"])
+@pytest.mark.parametrize("variable", ["unthinned/means", "components/labels", "parsimix/data"])
 def test_one_changed_bit_is_damage(path, variable):
     with h5py.File(path) as file:
         offset = file[variable].id.get_chunk_info(0).byte_offset
@@ -126,8 +152,8 @@ def test_one_changed_bit_is_damage(path, variable):
 
 def test_a_newer_format_asks_for_an_upgrade(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["parsimix_format"] = 2
-    with pytest.raises(ValueError, match="format 2.*Upgrade"):
+        file.attrs["parsimix_format"] = 3
+    with pytest.raises(ValueError, match="format 3.*Upgrade"):
         load(path)
 
 

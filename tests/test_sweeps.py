@@ -51,25 +51,23 @@ def test_statistics_follow_the_labels(chain):
     assert_statistics_match_labels(chain)
 
 
-def test_an_interrupt_leaves_no_sweep_half_done(chain):
-    run = chain.run
-
-    def interrupted(task, start=0, stop=0):
-        if start == -5:
-            run(engine.HELP)
-            raise KeyboardInterrupt
-        return run(task, start, stop)
-
-    chain.run = interrupted
-    with ThreadPoolExecutor(2) as pool, pytest.raises(KeyboardInterrupt):
-        chain.advance(6, pool)
+def test_an_outlier_that_leaves_a_cluster_leaves_its_statistics_whole():
+    x = np.r_[OVERLAPPING[:200], np.full((1, 5), 1e8)]
+    mixture = specify(x, "VVV")
+    chain = Chain(mixture, Rows(mixture), np.random.default_rng(0))
+    chain.set_labels(np.zeros(len(x), int))
+    chain.guess_parameters()
+    chain.follow(Moves(collapsed_rows=len(x)))
+    chain.advance(1)
+    assert chain.sizes[chain.state.labels[chain.rows.position[-1]]] == 1
     assert_statistics_match_labels(chain)
 
 
-def test_draws_do_not_depend_on_threads():
+def test_draws_do_not_depend_on_threads(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 6)
     options = {"draws": 10, "tune": 2, "chains": 2, "random_seed": 0, "progressbar": False}
     runs = [px.fit(OVERLAPPING, "VVV", cores=cores, **options) for cores in (1, 2, 6)]
-    for group, name in (("posterior", "means"), ("sample_stats", "log_likelihood")):
+    for group, name in (("components", "means"), ("sample_stats", "total_log_likelihood")):
         assert all(np.array_equal(r.idata[group][name], runs[0].idata[group][name]) for r in runs)
 
 

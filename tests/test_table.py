@@ -1,8 +1,12 @@
+import datetime as dt
+import io
 import json
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import xarray as xr
 from hypothesis import given, settings
@@ -12,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from parsimix import datasets
+from parsimix.models.identifiers import is_identifier
 from parsimix.models.table import read_table
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -40,7 +45,7 @@ RATINGS = np.clip(np.round(4 + 1.3 * normal(300, 4)), 1, 5)
 
 
 class ForeignFrame:
-    """Offers what a polars frame does: column names and the array protocol."""
+    """Offers only column names and the array protocol."""
 
     columns = ["a", "b"]
 
@@ -64,6 +69,11 @@ class TestReading:
             FRAME.to_records(index=False),
             xr.DataArray(FRAME),
             ForeignFrame(),
+            pl.from_pandas(FRAME),
+            pl.from_pandas(FRAME.map(repr)),
+            pa.table(FRAME),
+            pa.record_batch(FRAME),
+            FRAME.astype("double[pyarrow]"),
         ],
     )
     def test_named_forms_equal_the_clean_frame(self, data):
@@ -127,6 +137,8 @@ class TestReading:
             (sparse.csr_array(B), TypeError, "toarray"),
             ("data.csv", TypeError, "read_csv"),
             (None, TypeError, "NoneType"),
+            (FRAME.assign(c="2021_001"), TypeError, "'c'.*'2021_001'"),
+            (np.array([b"1_0", b"2_0"]), TypeError, "'x0'.*'1_0'"),
             (FRAME.assign(c="1,5"), TypeError, "'c'.*'1,5'"),
             (FRAME.assign(c=pd.Categorical([1, 2] * 150)), TypeError, "'c' .categories"),
             (FRAME.assign(c=pd.Timedelta(1)), TypeError, "'c' .dates"),
@@ -136,6 +148,80 @@ class TestReading:
     def test_errors_name_the_cause(self, data, error, message):
         with pytest.raises(error, match=message):
             read_table(data)
+
+    @pytest.mark.parametrize(
+        "column",
+        [
+            pd.date_range("2024", periods=300),
+            pd.date_range("2024", periods=300, tz="UTC"),
+            pd.date_range("2024", periods=300).date,
+            [dt.time(hour % 24) for hour in range(300)],
+            pd.to_timedelta(np.arange(300) ** 2, "s"),
+            pd.Categorical(["1", "2"] * 150),
+            ["yes", "no"] * 150,
+        ],
+    )
+    def test_polars_and_arrow_are_refused_as_pandas_is(self, column):
+        frame = FRAME.assign(c=column)
+        with pytest.raises(TypeError) as expected:
+            read_table(frame)
+        arrow = pa.table(frame)
+        for table in (pl.from_pandas(frame), arrow, arrow.to_pandas(types_mapper=pd.ArrowDtype)):
+            with pytest.raises(TypeError) as found:
+                read_table(table)
+            assert str(found.value) == str(expected.value)
+            np.testing.assert_array_equal(read_table(FRAME).match(table), B)
+        with pytest.raises(TypeError, match="do not hold numbers"):
+            read_table(pl.from_pandas(frame)["c"])
+
+    def test_nulls_of_polars_and_arrow_are_missing(self):
+        columns = {"i": [1, None, 4], "b": [True, None, False], "d": [Decimal(2), Decimal(1), None]}
+        for table in (pl.DataFrame(columns), pa.table(columns)):
+            assert_array_equal(read_table(table).values, read_table(columns).values)
+        with pytest.raises(TypeError, match="collect"):
+            read_table(pl.LazyFrame(columns))
+
+
+class TestIdentifiers:
+    SAVED = pd.read_csv(io.StringIO(datasets.faithful().to_csv() + ",,\n"))
+    GAPPED = np.random.default_rng(0).integers(1, 900, 300).cumsum()
+
+    @pytest.mark.parametrize("name", ["Unnamed: 0", "n"])
+    @pytest.mark.parametrize(
+        "change",
+        [
+            lambda frame: frame,
+            lambda frame: frame[::-1],
+            lambda frame: frame.sort_values("waiting"),
+            lambda frame: frame[frame.waiting > 70],
+            lambda frame: frame[frame.eruptions < 3].sort_values("waiting"),
+        ],
+    )
+    def test_a_row_number_is_found_after_sorting_and_filtering(self, change, name):
+        table = read_setting_aside(change(self.SAVED.rename(columns={"Unnamed: 0": name})))
+        assert list(table.set_aside) == [name]
+
+    @pytest.mark.parametrize("name", ["customer_id", "customerId", "ID", "id_card", "index"])
+    def test_a_name_tells_however_sparse_and_shuffled(self, name):
+        frame = FRAME.assign(**{name: self.GAPPED}).sample(40, random_state=0)
+        assert list(read_setting_aside(frame).set_aside) == [name]
+
+    def test_a_sorted_and_gapped_number_needs_no_name(self):
+        assert list(read_setting_aside(np.c_[B, self.GAPPED]).set_aside) == ["x2"]
+
+    @pytest.mark.parametrize("rows", [12, 40, 300])
+    @pytest.mark.parametrize("sd", [3, 100, 1e6])
+    def test_measurements_in_whole_numbers_are_kept_even_when_sorted(self, rows, sd):
+        lost = 0
+        for seed in range(20):
+            whole = (
+                sd * (normal(rows, seed=seed) + 5 * (np.arange(rows) % 2) * (seed % 2))
+            ).round()
+            lost += is_identifier("acid", whole) + is_identifier("paid", np.sort(whole))
+        assert lost <= (rows < 20)
+
+    def test_a_column_named_in_resolution_is_a_measurement(self):
+        assert read_table(FRAME.assign(id=np.arange(300)), {"id": 1}).columns == ("a", "b", "id")
 
 
 class TestScaling:
@@ -177,7 +263,7 @@ class TestSettingAside:
             (B[:, 1], "collinear with 'b'"),
             (1e9 - 100 * B[:, 0], "collinear with 'a'"),
             (B.sum(axis=1), "collinear with 'a', 'b'"),
-            (np.arange(1, 301), "a likely row number"),
+            (np.arange(1, 301), "a likely row number or identifier"),
         ],
     )
     def test_useless_columns_are_named(self, column, reason):

@@ -128,6 +128,14 @@ def to_precision(root: ndarray, out: ndarray) -> None:
             out[j, offset] = precision_entry(root, j, j - offset)
 
 
+@inlined
+def trace(matrix: ndarray) -> float:
+    total = 0.0
+    for j in range(matrix.shape[0]):
+        total += matrix[j, 0]
+    return total
+
+
 @kernel
 def trace_product(left: ndarray, right: ndarray) -> float:
     """Trace of the product of two symmetric matrices of one shape."""

@@ -98,7 +98,7 @@ def birth_or_death(s: State, rng: Generator) -> None:
             _accept(s, rng, i, i)
     elif singletons:
         old, skip = -1, below(rng, singletons)
-        while skip >= 0:
+        while skip >= 0 and old + 1 < now.K:
             old += 1
             skip -= count[old] == 1.0
         i = s.row_sum[old]
@@ -132,6 +132,8 @@ def pair_birth_or_death(s: State, rng: Generator) -> None:
 def score_pairs(s: State, rng: Generator) -> None:
     """Leave in `pair_interest` the log odds, up to a constant, that each pair stands alone."""
     for pair in range(len(s.pairs)):
+        if s.now.halted:
+            return
         i, j = s.pairs[pair, 0], s.pairs[pair, 1]
         evidence = log_weight(s, rng, _propose(s, i, j), True)
         s.pair_interest[pair] = evidence - s.host_density.flat[i] - s.host_density.flat[j]

@@ -38,7 +38,7 @@ def begin_sweep(s: State, rng: Generator) -> None:
             first[k] = (s.row_sum[k] - now.first_row) % n
             unseen -= 1
     i, rank = now.first_row, 0
-    while unseen:
+    while unseen and rank < n:
         if first[labels[i]] < 0:
             first[labels[i]] = rank
             unseen -= 1
@@ -144,6 +144,8 @@ def draw_labels(s: State) -> None:
             return
         table = s.lanes[block]
         for tile in range(n_tiles * block // blocks, n_tiles * (block + 1) // blocks):
+            if s.now.halted:
+                break
             _move_rows(s, block, tile, _draw_tile(s, tile, table), table[len(table) - 1])
         for k in range(s.now.K):
             flush(s, block, k)

@@ -118,6 +118,8 @@ def draw_cells(s: State, rng: Generator) -> None:
     if _measuring(s):
         now.cell_occam = 0.0
     for i in range(now.n):
+        if now.halted:
+            return
         lower, upper = s.lower[i], s.upper[i]
         n_missing = n_inexact = 0
         for j in range(len(row)):

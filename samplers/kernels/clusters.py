@@ -1,6 +1,7 @@
 """Bookkeeping of the partition: each cluster's rows, count, average and scatter."""
 
 import math
+import sys
 
 from numpy import ndarray
 
@@ -10,6 +11,10 @@ from parsimix.samplers.kernels.lanes import TILE
 from parsimix.samplers.kernels.state import State
 
 _TILE_BITS = TILE.bit_length() - 1
+# A far outlier's squares are singular but for rounding, which may tip them negative. A diagonal
+# that is raised by this share for each column keeps them positive.
+ROUNDING = 8 * sys.float_info.epsilon
+_MOST_SHRINKING = 1e6  # which leaves ten digits
 
 
 @inlined
@@ -34,6 +39,13 @@ def clear(s: State, k: int) -> None:
     band.fill(s.scatter[k], 0.0)
 
 
+@inlined
+def note_cancellation(s: State, k: int, earlier_trace: float) -> None:
+    """A far outlier that leaves cluster `k` takes the digits of its scatter along."""
+    if earlier_trace > _MOST_SHRINKING * (band.trace(s.scatter[k]) + s.scale[0, 0]):
+        s.now.cancelled = True
+
+
 @kernel
 def absorb(s: State, k: int, i: int, sign: float) -> None:
     """Add row `i` to the statistics of cluster `k`, or take it out if `sign` is -1 (Welford)."""
@@ -50,7 +62,9 @@ def absorb(s: State, k: int, i: int, sign: float) -> None:
     for j in range(len(gap)):
         gap[j] -= average[j]
         average[j] += step * gap[j]
+    earlier = band.trace(s.scatter[k])
     band.add_outer(s.scatter[k], step * before, gap)
+    note_cancellation(s, k, earlier)
 
 
 @kernel
@@ -134,6 +148,8 @@ def set_squares(s: State, k: int) -> None:
         gap[j] = average[j] - prior_mean[j]
     band.copy(s.scatter[k], s.squares)
     band.add_outer(s.squares, s.now.kappa * s.count[k] / (s.now.kappa + s.count[k]), gap)
+    for j in range(len(gap)):
+        s.squares[j, 0] *= 1.0 + ROUNDING * len(gap)
 
 
 @kernel

@@ -85,6 +85,8 @@ def collapsed_sweep(s: State, rng: Generator) -> None:
         prepare(s, k)
     start = below(rng, now.n)
     for step in range(now.collapsed_rows):
+        if now.halted:
+            return
         i = (start + step) % now.n
         read_row(s, i, row)
         old = s.labels[i] + 0
@@ -93,9 +95,9 @@ def collapsed_sweep(s: State, rng: Generator) -> None:
             odds[k] = -math.inf if alone and k == old else log_odds(s, k, row, k == old)
         others = now.K - alone
         odds[now.K] = log_odds(s, empty, row, False) + s.log_v[others + 1] - s.log_v[others]
-        if s.log_v[others] == -math.inf:
+        # Odds that are not numbers would pick a new cluster, whether or not there is room.
+        if s.log_v[others] == -math.inf or not math.isfinite(accumulate(odds, now.K + 1)):
             continue
-        accumulate(odds, now.K + 1)
         new = pick(rng, odds, now.K + 1)
         if new == old or (alone and new == now.K):
             continue

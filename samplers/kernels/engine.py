@@ -25,10 +25,11 @@ from parsimix.samplers.kernels.evidence import log_weight
 from parsimix.samplers.kernels.guests import sweep_guests
 from parsimix.samplers.kernels.lanes import TILE
 from parsimix.samplers.kernels.measures import log_density_given_prior, measure
+from parsimix.samplers.kernels.parameters import assemble_root
 from parsimix.samplers.kernels.shared import draw_parameters, refresh
 from parsimix.samplers.kernels.split_merge import split_or_merge
 from parsimix.samplers.kernels.state import State, new_state, to_tiles
-from parsimix.samplers.kernels.tallies import recount
+from parsimix.samplers.kernels.tallies import mend, recount
 
 RECOUNT = 1  # statistics from the labels
 ADOPT = 2  # first values for the parameters that do not integrate out
@@ -36,6 +37,7 @@ ITERATE = 3
 HELP = 4  # with the blocked sweep of another thread
 LOG_PRIOR = 5  # return the density of data and state as a function of the hyperparameters
 SCORE_PAIRS = 6
+DRAW_CELLS = 7  # given means and parts of covariances that Python has set
 
 _RECOUNT_EVERY = 128
 
@@ -49,18 +51,26 @@ def _move(s: State, rng: Generator) -> None:
         recount(s)
     if now.collapsed_rows:
         collapsed_sweep(s, rng)
+    mend(s)
     if now.split_period and now.iteration % now.split_period == 0:
         group_members(s)
         for _ in range(now.split_merges):
+            if now.halted:
+                return
             split_or_merge(s, rng)
     draw_parameters(s, rng)
     if now.cell_period and now.iteration % now.cell_period == 0:
         draw_cells(s, rng)
         recount(s)
     for _ in range(now.births):
+        if now.halted:
+            return
         birth_or_death(s, rng)
     for _ in range(now.pair_births if len(s.pairs) else 0):
+        if now.halted:
+            return
         pair_birth_or_death(s, rng)
+    mend(s)
     if now.blocked_sweeps:
         blocked.begin_sweep(s, rng)
 
@@ -87,13 +97,20 @@ def _door(sources_digest: int) -> Any:
         if task == ADOPT:
             for k in range(s.now.K):
                 log_weight(s, rng, k, True)
+        if task == DRAW_CELLS:
+            for k in range(s.now.K):
+                assemble_root(s, k)
+            draw_cells(s, rng)
         for half in range(start, stop):
+            if s.now.halted:
+                break
             if half % 2 == 0:
                 s.now.measuring = half == -2
                 _move(s, rng)
             elif s.now.blocked_sweeps:
                 blocked.draw_labels(s)
                 blocked.end_sweep(s)
+                mend(s)
                 sweep_guests(s, rng)
             if half == -1:
                 measure(s, rng)

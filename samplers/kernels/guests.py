@@ -55,6 +55,8 @@ def _sweep(s: State, rng: Generator, k: int) -> None:
     n, key, d = s.now.n, below(rng, 1 << 53), len(s.scale)
     prepare(s, k)
     for tile in range((n + TILE - 1) // TILE):
+        if s.now.halted:
+            return
         for j in range(d):
             lanes.prefetch(s.tiles, (tile + 1) * d + j)
         unvisited = (1 << min(TILE, n - tile * TILE)) - 1
@@ -83,7 +85,7 @@ def sweep_guests(s: State, rng: Generator) -> None:
         guests += is_guest(s, k)
     for _ in range(now.guest_sweeps if 0 < guests < now.K else 0):
         k, skip = -1, below(rng, guests)
-        while skip >= 0:
+        while skip >= 0 and k + 1 < now.K:
             k += 1
             skip -= is_guest(s, k)
         _sweep(s, rng, k)

@@ -23,6 +23,8 @@ def measure(s: State, rng: Generator) -> None:
         label_entropy += sums[tile, 1]
     now.log_partition, now.log_evidence = s.log_v[now.K], 0.0
     for k in range(now.K):
+        if now.halted:
+            return
         now.log_partition += log_cohesion(s, k)
         # Fresh importance weights are low on average, so a poor proposal never flatters a family.
         copy_slot(s, k, now.capacity)

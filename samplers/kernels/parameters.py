@@ -89,14 +89,22 @@ def draw_mass(s: State, rng: Generator, k: int) -> None:
 
 
 @kernel
-def draw_gaussian(s: State, rng: Generator, k: int) -> None:
-    """Assemble cluster `k`'s covariance and draw its mean, once its mass is drawn."""
-    root, mean, noise = s.root[k], s.mean[k], s.vectors[0]
+def assemble_root(s: State, k: int) -> None:
+    """Make the root of cluster `k`'s covariance from its parts, and set its peak density."""
+    root = s.root[k]
     if s.now.turn == UNTURNED:
         set_form_root(s, k, root)
     else:
         set_form_root(s, k, s.axes[k])
         turn_root(s.axes[k], rotation_of(s, k), root)
+    s.log_peak[k] = s.log_mass[k] + band.log_determinant(root) - 0.5 * len(root) * LOG_2PI
+
+
+@kernel
+def draw_gaussian(s: State, rng: Generator, k: int) -> None:
+    """Assemble cluster `k`'s covariance and draw its mean, once its mass is drawn."""
+    root, mean, noise = s.root[k], s.mean[k], s.vectors[0]
+    assemble_root(s, k)
     width = 1.0 / math.sqrt(s.now.kappa + s.count[k])
     for j in range(len(mean)):
         noise[j] = width * (-s.center[k, j] if s.drawn[k] else normal(rng))
@@ -105,7 +113,6 @@ def draw_gaussian(s: State, rng: Generator, k: int) -> None:
     for j in range(len(mean)):
         mean[j] += noise[j]
     band.multiply(root, mean, s.center[k])
-    s.log_peak[k] = s.log_mass[k] + band.log_determinant(root) - 0.5 * len(mean) * LOG_2PI
     s.drawn[k] = True
 
 

@@ -131,7 +131,8 @@ def _draw_scale(s: State, rng: Generator) -> None:
 
 @kernel
 def _set_dof(s: State, dof: float) -> None:
-    band.combine(dof / s.now.dof, s.scale, 0.0, s.scale, s.scale)
+    if s.now.spread_shape > 0.0:  # a learned scale is dof × spread; a given one stays as it is
+        band.combine(dof / s.now.dof, s.scale, 0.0, s.scale, s.scale)
     s.now.dof = dof
     refresh(s)
 
@@ -142,6 +143,8 @@ def _draw_dof(s: State, rng: Generator) -> None:
     now, d = s.now, len(s.scale)
     least, density = d + 1.0, log_density_given_prior(s)
     for _ in range(_DOF_STEPS):
+        if now.halted:
+            return
         # Large clusters pin it down and small ones do not, so steps of many lengths are tried.
         step = normal(rng) * math.sqrt(10.0 / (d + 4.0) / (now.K * d) ** uniform(rng))
         old = now.dof - least
@@ -186,6 +189,8 @@ def draw_parameters(s: State, rng: Generator) -> None:
         excess = now.dof - len(s.scale) - 1.0
         now.occam += log_gamma_density(excess, now.dof_shape, now.dof_rate) + math.log(excess)
     for k in range(now.K):
+        if now.halted:
+            return
         if s.drawn[k]:
             whiten_mean(s, k)
         draw_covariance(s, rng, k)

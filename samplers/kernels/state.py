@@ -28,6 +28,8 @@ _INTEGERS = (
     "first_row", "key",
     "stiff",  # the kind of split or merge in progress
     "iteration", "starting", "measuring",  # its number; whether it is a draw's first, or last
+    "cancelled",  # whether a scatter has lost its digits, and needs counting afresh
+    "halted",  # set from another thread: every long loop then ends, and the state is void
 )  # fmt: skip
 _FLOATS = (
     "discount", "kappa", "dof", "volume",

@@ -5,7 +5,7 @@ sums still come out the same to the last bit.
 """
 
 from parsimix.samplers.kernels import band, lanes
-from parsimix.samplers.kernels.clusters import clear, locate, read_row
+from parsimix.samplers.kernels.clusters import clear, locate, note_cancellation, read_row
 from parsimix.samplers.kernels.compiler import inlined, kernel
 from parsimix.samplers.kernels.lanes import TILE, if_less, load
 from parsimix.samplers.kernels.state import State
@@ -56,6 +56,7 @@ def commit(s: State, blocks: int, k: int) -> None:
     """Apply and empty cluster `k`'s tallies of the first `blocks` blocks."""
     shift, scatter, average = s.vectors[0], s.scatter[k], s.average[k]
     band.fill(shift, 0.0)
+    earlier = band.trace(scatter)
     for block in range(blocks):
         flush(s, block, k)
         tally, sums, products = s.tallies[block, k], s.gap_sums[block, k], s.gap_products[block, k]
@@ -67,6 +68,7 @@ def commit(s: State, blocks: int, k: int) -> None:
         band.combine(1.0, scatter, 1.0, products, scatter)
         band.fill(products, 0.0)
     band.add_outer(scatter, -1.0 / s.count[k], shift)
+    note_cancellation(s, k, earlier)
     for j in range(len(shift)):
         average[j] += shift[j] / s.count[k]
 
@@ -80,3 +82,11 @@ def recount(s: State) -> None:
         stage(s, 0, s.labels[i] + 0, i)
     for k in range(s.now.K):
         commit(s, 1, k)
+    s.now.cancelled = False
+
+
+@kernel
+def mend(s: State) -> None:
+    """Recount if a scatter has lost its digits."""
+    if s.now.cancelled:
+        recount(s)

@@ -7,6 +7,10 @@ from numpy.random import Generator
 
 from parsimix.samplers.kernels.compiler import inlined, kernel
 
+# Each rejection sampler accepts over a quarter of its proposals, so only a parameter that is not
+# finite can use up this many. The draw is then NaN, which `Chain.advance` reports.
+_MOST_PROPOSALS = 1000
+
 
 @inlined
 def uniform(rng: Generator) -> float:
@@ -27,7 +31,7 @@ def gamma(rng: Generator, shape: float) -> float:
         shape += 1.0
     level = shape - 1.0 / 3.0
     width = 1.0 / math.sqrt(9.0 * level)
-    while True:
+    for _ in range(_MOST_PROPOSALS):
         z = normal(rng)
         cube = (1.0 + width * z) ** 3
         u = uniform(rng)
@@ -36,6 +40,7 @@ def gamma(rng: Generator, shape: float) -> float:
             or math.log(u) < 0.5 * z * z + level * (1.0 - cube + math.log(cube))
         ):
             return boost * level * cube
+    return math.nan
 
 
 @inlined
@@ -98,7 +103,7 @@ def truncated_normal(rng: Generator, lower: float, upper: float) -> float:
         sign, lower, upper = -1.0, -upper, -lower
     nearest = max(lower, 0.0)
     rate = 0.5 * (nearest + math.sqrt(nearest * nearest + 4.0))
-    while True:
+    for _ in range(_MOST_PROPOSALS):
         if (upper - lower) * rate < 2.0:
             z = lower + (upper - lower) * uniform(rng)
             drop = 0.5 * (z - nearest) * (z + nearest)
@@ -110,6 +115,7 @@ def truncated_normal(rng: Generator, lower: float, upper: float) -> float:
         u = uniform(rng)
         if lower <= z <= upper and (u < 1.0 - drop or u < math.exp(-drop)):
             return sign * z
+    return math.nan
 
 
 @kernel
@@ -122,12 +128,13 @@ def von_mises(rng: Generator, concentration: float) -> float:
     a = 2.0 * concentration
     b = 1.0 + 1.0 / (math.sqrt(1.0 + a * a) + a)
     stretch = 1.0 + 2.0 * a / b
-    while True:
+    for _ in range(_MOST_PROPOSALS):
         tangent = math.tan(math.pi * (uniform(rng) - 0.5)) / math.sqrt(stretch)
         energy = a * tangent * tangent / (1.0 + tangent * tangent)
         ratio = energy + 0.5 * b
         if not uniform(rng) > ratio * math.exp(1.0 - ratio):
             return 2.0 * math.atan(tangent)
+    return math.nan
 
 
 @kernel

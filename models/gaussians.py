@@ -38,7 +38,8 @@ class Gaussians(NamedTuple):
         """
         n_groups = max(n_groups, int(groups.max()) + 1)
         spreads = np.ascontiguousarray(self.spreads[..., None] if self.diagonal else self.spreads)
-        means, log_weights = np.ascontiguousarray(self.means), np.log(weights, dtype=float)
+        with np.errstate(divide="ignore"):
+            means, log_weights = np.ascontiguousarray(self.means), np.log(weights, dtype=float)
         chunk = max(_BLOCK, _MAX_CELLS // max(n_groups, values.shape[1]))
         for rows, observed in missing_patterns(values, chunk):
             columns = np.flatnonzero(observed)

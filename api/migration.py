@@ -1,0 +1,29 @@
+"""Bring what earlier releases saved up to today's format. docs/format.md lists the differences."""
+
+import math
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from parsimix.models.layout import LOG_LIKELIHOOD
+
+Groups = dict[str, xr.Dataset]
+
+
+def from_format_1(
+    header: dict[str, Any], groups: Groups, data: np.ndarray
+) -> tuple[dict[str, Any], Groups]:
+    """Rename what ArviZ misreads. `Fit` then sorts the variables into their groups."""
+    table = header["table"] | {"reach": math.inf}  # every value was modelled where it lay
+    renamed = {}
+    for title, group in groups.items():
+        names = {"column": "data_column", "column_2": "data_column_2"}
+        if title.endswith("sample_stats"):
+            names["log_likelihood"] = LOG_LIKELIHOOD
+        group = group.rename({old: new for old, new in names.items() if old in group.variables})
+        renamed["components" if title == "thinned" else title] = group
+    if "x" in renamed.get("observed_data", ()):  # PyMC's trace had placeholders in missing cells
+        kept = [table["input_columns"].index(name) for name in table["columns"]]
+        renamed["observed_data"]["x"].values = data[:, kept]
+    return header | {"table": table, "interrupted": False}, renamed
