@@ -18,7 +18,11 @@ CENTERS = np.array([[0, 0], [6, 0], [0, 6.0]])
 BLOBS = CENTERS[TRUTH] + np.random.default_rng(0).normal(size=(300, 2))
 HOLES = np.where((np.arange(300) % 7 == 0)[:, None] & [True, False], np.nan, BLOBS)
 QUIET = {"progressbar": False, "random_seed": 0}
-PLAIN = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+
+
+def plain():
+    """Compiling would take longer than these calls. PyMC writes into the options that it gets."""
+    return {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +125,7 @@ def test_bare_prior_predictive(model):
 def test_log_likelihood_is_one_value_a_row_with_the_label_summed_out(model, idata, sampled):
     with pytest.raises(TypeError, match="log likelihood not found"):
         az.loo(idata)
-    pm.compute_log_likelihood(idata, **PLAIN)
+    pm.compute_log_likelihood(idata, **plain())
     found, draw = idata["log_likelihood"]["x"], idata["posterior"].isel(chain=1, draw=7)
     assert found.dims == ("chain", "draw", "row")
     for row in (0, 1, 150):
@@ -143,7 +147,7 @@ def test_a_fit_offers_no_wrong_loo(fit):
 
 def test_posterior_prediction_uses_the_sampled_labels(model, idata, sampled):
     pm.Deterministic("fitted", model["means"][model["labels"]])
-    new = pm.sample_posterior_predictive(idata, var_names=["fitted", "x"], **PLAIN)
+    new = pm.sample_posterior_predictive(idata, var_names=["fitted", "x"], **plain())
     complete = ~np.isnan(sampled[0]).any(axis=1)
     for values in groups_of(new)["posterior_predictive"].values():
         errors = abs(values.mean(["chain", "draw"]).values - CENTERS[TRUTH]).max(axis=1)
@@ -151,7 +155,7 @@ def test_posterior_prediction_uses_the_sampled_labels(model, idata, sampled):
 
 
 def test_predictive_checks_leave_missing_cells_out(model, idata, sampled):
-    pm.sample_posterior_predictive(idata, extend_inferencedata=True, **PLAIN)
+    pm.sample_posterior_predictive(idata, extend_inferencedata=True, **plain())
     np.testing.assert_array_equal(idata["observed_data"]["x"], sampled[0])
     assert np.isfinite(idata["posterior_predictive"]["x"]).all()
     (az.plot_ppc_dist if hasattr(az, "plot_ppc_dist") else az.plot_ppc)(idata)
@@ -163,13 +167,13 @@ def test_a_fit_from_pymc_is_laid_out_alike_and_never_predicts_from_the_prior(mod
     az.plot_trace(fit.idata)
     assert count_panels() <= 16 and "labels" in fit.idata["components"]
     with pytest.raises(ValueError, match=r"Pass fit.idata\['components'\]"):
-        pm.sample_posterior_predictive(fit.idata, **PLAIN)
+        pm.sample_posterior_predictive(fit.idata, **plain())
 
 
 def test_the_model_of_a_fit_takes_its_components(fit):
     draws = fit.idata["components"].isel(draw=slice(10))
-    new = pm.sample_posterior_predictive(draws, fit.model, **PLAIN)["posterior_predictive"]["x"]
+    new = pm.sample_posterior_predictive(draws, fit.model, **plain())["posterior_predictive"]["x"]
     errors = new.mean(["chain", "draw"]).values - px.datasets.faithful().to_numpy()
     assert (errors.std(axis=0) < [0.5, 7]).all()
     with pytest.raises(ValueError, match=r"Pass fit.idata\['components'\]"):
-        pm.sample_posterior_predictive(fit.idata, fit.model, **PLAIN)
+        pm.sample_posterior_predictive(fit.idata, fit.model, **plain())
