@@ -91,11 +91,15 @@ def is_truncated(
     return truncated
 
 
-def scalar_variables(mixture: Mixture, draws: Sequence[Draw]) -> dict[str, np.ndarray]:
+def scalar_variables(
+    mixture: Mixture, draws: Sequence[Draw], placement: Placement
+) -> dict[str, np.ndarray]:
     """K, entropy and every learned hyperparameter."""
     now = _scalars(draws)
-    sizes = _padded([draw.sizes for draw in draws])
-    out = {"K": now["K"].copy(), "entropy": variables.entropy(np, sizes, mixture.shape[0])}
+    out = {
+        "K": now["K"].copy(),
+        "entropy": variables.entropy(np, placement.sizes, mixture.shape[0]),
+    }
     out |= {name: np.array([draw.others[name] for draw in draws]) for name in draws[0].others}
     if now["kappa_limit"][0]:
         out["kappa"] = now["kappa"].copy()
@@ -274,6 +278,6 @@ def components(
 def everything(rows: Rows, draws: Sequence[Draw], n_slots: int, rng: Generator) -> dict[str, Any]:
     """All the model's variables but the latent cells."""
     placement = place(draws)
-    found = scalar_variables(rows.mixture, draws)
+    found = scalar_variables(rows.mixture, draws, placement)
     found |= components(rows.mixture, draws, placement, n_slots, rng)
     return found | {"labels": labels(rows, draws, placement, n_slots)}

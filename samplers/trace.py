@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -19,6 +20,7 @@ from parsimix.samplers.rows import Rows
 LABEL_LIMIT = 1e8  # labels over all chains and draws
 COMPONENT_BYTES = 8e7
 FEWEST_KEPT = 8  # draws a chain, however large each is
+_SIZING_DRAWS = 4000  # enough to see how deep the sticks go
 # What a component added to earlier draws holds: no rows and no weight. The rest repeats the last.
 _ADDED_SLOT = {"sizes": 0, "real_sizes": 0.5, "weights": 0.0, "log_masses": -1e12, "sticks": 750.0}
 
@@ -59,7 +61,8 @@ class Trace:
         self.numbers = np.arange(first, first + count)
         self.draws = [draw for chain in chains for draw in chain[:count]]
         self.placement = export.place(self.draws)
-        self.last_whole = np.intersect1d(self._holding("labels"), self._holding("arrays"))[-1]
+        self.held = {field: self._holding(field) for field in ("labels", "arrays")}
+        self.last_whole = self.held["labels"][np.isin(self.held["labels"], self.held["arrays"])][-1]
         self.n_slots = self._choose_truncation()
 
     def _choose_truncation(self) -> int:
@@ -68,7 +71,8 @@ class Trace:
         before = self.earlier["components"].sizes["component"] if self.earlier else 0
         if before > used:
             return before
-        needed = export.slots_needed(self.mixture, self.draws, self.rng).max()
+        sample = self.draws[:: len(self.draws) // _SIZING_DRAWS + 1]
+        needed = export.slots_needed(self.mixture, sample, self.rng).max()
         # Under a large alpha the sticks between clusters are countless, and their weight is pooled.
         roomy = max(int(min(1.2 * needed, 8 * used + 32)), used) + 1
         if draw.others or variables.breaks_sticks(self.mixture):
@@ -93,7 +97,7 @@ class Trace:
             numbers = numbers if len(numbers) == len(everything) else in_full
             return self._joined(numbers, make, earlier)
 
-        found = gather(everything, lambda draws, _: export.scalar_variables(mixture, draws))
+        found = gather(everything, partial(export.scalar_variables, mixture))
         found |= gather(with_labels, self._labels)
         if components:
             found |= gather(with_arrays, self._components)
@@ -115,7 +119,7 @@ class Trace:
 
     def _kept(self, field: str, earlier: Any, size_of_each: float, limit: float) -> np.ndarray:
         """The numbers of the draws that keep `field`."""
-        numbers = self._holding(field)
+        numbers = self.held[field]
         if earlier is not None:
             numbers = np.concatenate([earlier["draw"].values, numbers])
         step = stride(self.numbers[-1] + 1, self.n_chains * size_of_each, limit)
