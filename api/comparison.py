@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -133,7 +133,7 @@ def compare(
     # The others are scored against the freest family, so it goes first.
     reference = freest(chosen, table.values.shape[1])
     order = sorted(range(len(mixtures)), key=lambda i: mixtures[i].family != reference)
-    done: dict[int, tuple[Candidate, dict[str, float]]] = {}
+    done: dict[int, _Fitted] = {}
     with (
         keeping_finished(done, len(mixtures)),
         progress_bar(progressbar, f"Fitting {len(mixtures)} models") as progress,
@@ -142,17 +142,17 @@ def compare(
         done.update(zip(order, run_all(executor, _fit_model, calls, progress), strict=True))
 
     rows: dict[str, dict[str, Any]] = {}
-    fits = {}
-    for position, (candidate, criteria) in sorted(done.items()):
+    fits, pointwise = {}, {}
+    for position, (candidate, criteria, densities) in sorted(done.items()):
         family, partition = candidate.fit.family, repr(candidate.fit.mixture.partition)
         name = family if len(bases) == 1 else f"{family}, {partition}"
         name += f" #{position // len(chosen) + 1}" if name in rows else ""
         rows[name] = {} if len(bases) == 1 else {"family": family, "partition": partition}
-        against, _ = done[position - position % len(chosen) + chosen.index(reference)]
+        against = done[position - position % len(chosen) + chosen.index(reference)].candidate
         rows[name] |= _describe(candidate, against) | criteria
-        fits[name] = candidate.fit
+        fits[name], pointwise[name] = candidate.fit, densities
     frame = pd.DataFrame.from_dict(rows, "index").rename_axis("model" if bases[1:] else "family")
-    return _rank(frame, fits, criterion)
+    return _rank(frame, fits, pointwise, criterion)
 
 
 def choose_k(
@@ -187,11 +187,18 @@ def _listed(name: str, values: Any) -> list[Any]:
     return listed
 
 
-def _fit_model(
-    mixture: Mixture, settings: dict[str, Any], draws: int | None
-) -> tuple[Candidate, dict[str, float]]:
+class _Fitted(NamedTuple):
+    candidate: Candidate
+    criteria: dict[str, float]
+    densities: np.ndarray  # log predictive, of the same sample of rows for every model
+
+
+def _fit_model(mixture: Mixture, settings: dict[str, Any], draws: int | None) -> _Fitted:
     candidate = fit_candidate(mixture, settings, draws, _BUDGET_WORK)
-    return candidate, information_criteria(mixture, candidate.labels, candidate.fit._draws)
+    fit, values = candidate.fit, mixture.table.input_values
+    sample = np.random.default_rng(0).permutation(len(values))[:_POINTWISE_ROWS]
+    criteria = information_criteria(mixture, fit.labels, fit._draws)
+    return _Fitted(candidate, criteria, fit.score_samples(values[sample]))
 
 
 def _describe(candidate: Candidate, reference: Candidate) -> dict[str, Any]:
@@ -206,7 +213,9 @@ def _describe(candidate: Candidate, reference: Candidate) -> dict[str, Any]:
     }
 
 
-def _rank(frame: pd.DataFrame, fits: dict[str, Fit], criterion: str) -> Comparison:
+def _rank(
+    frame: pd.DataFrame, fits: dict[str, Fit], densities: dict[str, np.ndarray], criterion: str
+) -> Comparison:
     if frame[criterion].isna().all():
         warnings.warn(
             f"No model has a finite {criterion}, since each has a singular covariance at its "
@@ -217,13 +226,11 @@ def _rank(frame: pd.DataFrame, fits: dict[str, Fit], criterion: str) -> Comparis
         criterion = "score"
     frame = frame.sort_values(criterion, ascending=criterion != "score", kind="stable")
     fits = {name: fits[name] for name in frame.index}
-    values = fits[frame.index[0]].mixture.table.input_values
-    sample = np.random.default_rng(0).permutation(len(values))[:_POINTWISE_ROWS]
-    pointwise = np.array([fit.score_samples(values[sample]) for fit in fits.values()])
+    pointwise, n = np.array([densities[name] for name in fits]), len(fits[frame.index[0]].labels)
     units = 1 if criterion == "score" else 2
     after = frame.columns.get_loc("se") + 1
     frame.insert(after, "delta", (frame[criterion] - frame[criterion].iloc[0]).abs())
-    frame.insert(after + 1, "dse", units * len(values) ** 0.5 * (pointwise - pointwise[0]).std(1))
+    frame.insert(after + 1, "dse", units * n**0.5 * (pointwise - pointwise[0]).std(1))
     ranking = Comparison(frame)
     ranking.fits, ranking.criterion = fits, criterion
     return ranking

@@ -69,11 +69,15 @@ class DensityCheck:
     """
 
     def __init__(self, model: pm.Model, mark: Mark) -> None:
-        self.mark, self.names = mark, [*mark.free, "x"]
+        built = (
+            v.name for v in (*model.basic_RVs, *model.potentials) if v.name in mark.fingerprints
+        )
+        self.mark, self.names = mark, [name.removeprefix(mark.prefix) for name in built]
         with pytensor.config.change_flags(floatX="float64"):
             terms = model.logp([model.named_vars[mark.prefix + n] for n in self.names], sum=False)
             totals = [term.sum() for term in terms]
-            inputs = [value for value in model.value_vars if value in set(ancestors(totals))]
+            used = set(ancestors(totals))
+            inputs = [value for value in model.value_vars if value in used]
             self.inputs = [value.name for value in inputs]
             # Compiling would take far longer than these few evaluations.
             self.logp = model.compile_fn(totals, inputs=inputs, point_fn=False, mode="FAST_COMPILE")
@@ -94,10 +98,10 @@ class DensityCheck:
         point = {**others, **{self.mark.prefix + name: found[name] for name in self.mark.free}}
         theirs = dict(zip(self.names, self.logp(*map(point.get, self.inputs)), strict=True))
         theirs["x"] = sum(theirs.pop(name, 0.0) for name in _ROWS)
+        # Both lose digits to the condition of the covariances, and to a float32 of the user's.
+        single = any(np.asarray(value).dtype == np.float32 for value in others.values())
+        error = (1e-4 if single else 1e-7) + 1e-14 * condition
         for name, value in ours.items():
-            # Both lose digits to the condition of the covariances, and to a float32 of the user's.
-            single = any(np.asarray(v).dtype == np.float32 for v in others.values())
-            error = (1e-4 if single else 1e-7) + 1e-14 * condition
             size = abs(value) + found["labels" if name == "x" else name].size
             if not abs(theirs[name] - value) <= error * size:
                 _refuse(

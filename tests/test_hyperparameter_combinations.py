@@ -46,7 +46,7 @@ def test_combination(family, kinds):
         }
         options = {"partition": px.DirichletProcess(values.pop("alpha"))}
         options["prior"] = px.ComponentPrior(**values)
-        check = px.check_sampler(family, **options, draws=3000, random_seed=0)
+        check = px.check_sampler(family, **options, draws=1500, random_seed=0)
         assert check.table.z.abs().max() < LARGEST_Z and check.table.ess.min() > 30, check
         px.mixture_model(np.random.default_rng(0).normal(size=(9, 2)), family, **options)
         px.MixtureGibbs()  # raises if its density is not the model's

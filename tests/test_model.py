@@ -247,6 +247,8 @@ def _edited_builder(monkeypatch, right, wrong):
         ("EII", 'vars(prior)["alpha"]', '2 * vars(prior)["alpha"]', "'sticks'"),
         ("EII", "(weights, means, factors)", "(weights, means, 1.01 * factors)", "'x'"),
         ("EII", "(weights, means, factors)", '(weights, means + pm.Normal("b"), factors)', "'b'"),
+        ("EII", "mixture = rows.C", 'pm.Potential("p", -means.var()); mixture = rows.C', "'p'"),
+        ("EII", "mixture = rows.C", 'pm.Normal("o", kappa, observed=1); mixture = rows.C', "'o'"),
         ("EII", 'self.free(pm.Gamma, "spread", *SPREAD_PRIOR)', "0.2", "'spread'"),
     ],
 )
