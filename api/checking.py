@@ -21,7 +21,6 @@ from parsimix.samplers.joint import RUN_LENGTH, simulate_jointly
 
 LARGEST_Z = 4.5
 _FEWEST_EFFECTIVE = 30
-_COMPONENTS = ("sizes", "weights", "means", "variances", "covariances")
 _GOVERNED = ("K", "volume of row 0", "elongation", "place of row 0", "remoteness of row 0")
 
 
@@ -108,21 +107,13 @@ def compare_with_prior(
         compile_kwargs={"mode": "FAST_COMPILE"},  # compiling would take longer than the draws
     )
     ends = simulate_jointly(mixture, starts, rng, **simulation)
-    parts = {
-        "labels",
-        "x",
-        "sticks",
-        "log_masses",
-        "real_sizes",
-        *_COMPONENTS,
-        *part_dims(mixture.family),
-    }
-    hyperparameters = sorted(ends.keys() - {*parts, "K", "entropy"})
+    not_hyperparameters = {"K", "entropy", *dimensions(mixture)} - {"spread"}
+    hyperparameters = sorted(ends.keys() - not_hyperparameters)
+    before = dict(_statistics(mixture, starts, hyperparameters))
+    after = dict(_statistics(mixture, ends, hyperparameters))
 
     # Ranks are bounded, so heavy tails do not spoil the standard errors.
     ranks: dict[str, np.ndarray] = {}
-    both = (dict(_statistics(mixture, found, hyperparameters)) for found in (starts, ends))
-    before, after = both
     for name in after:
         pooled = np.concatenate([before[name], after[name]]).astype(np.float32)
         if np.ptp(pooled) > 0:
@@ -135,6 +126,13 @@ def compare_with_prior(
             tested |= {f"{name} × {o}": ranks[name] * ranks[o] for o in others if o != name}
     rows = {name: _paired_test(*values) for name, values in tested.items() if np.ptp(values) > 1e-9}
     return SamplerCheck(pd.DataFrame(list(rows.values()), list(rows), ["z", "ess"]))
+
+
+def _compared(mixture: Mixture) -> list[str]:
+    """The mixture's own variables that are compared directly. Rotations show in the covariances."""
+    parts = [name for name in part_dims(mixture.family) if not name.startswith("rotation")]
+    whole = "variances" if mixture.family.diagonal else "covariances"
+    return list(dict.fromkeys(["K", "entropy", "sizes", "weights", "means", whole, *parts]))
 
 
 def _paired_test(before: np.ndarray, after: np.ndarray) -> tuple[float, float]:
@@ -153,15 +151,7 @@ def _statistics(
     labels, x = found["labels"].astype(int), found["x"]
     draw, own, empty = np.arange(len(labels)), labels[:, 0], found["sizes"] == 0
     dims = dimensions(mixture)
-    for name in sorted(
-        {"K", "entropy", *hyperparameters, *_COMPONENTS, *part_dims(mixture.family)}
-    ):
-        if (
-            name not in found
-            or name.startswith("rotation")
-            or (name == "covariances" and "variances" in found)
-        ):
-            continue
+    for name in (*_compared(mixture), *hyperparameters):
         values = np.sort(found[name]) if "axis" in dims.get(name, ()) else found[name]
         parts = {"": values}
         if "component" in dims.get(name, ()):

@@ -37,7 +37,8 @@ def lay_out(
     plotted = {name: variable for name, variable in whole.items() if _is_plotted(variable)}
     laid = {"posterior": plotted, "components": dict(variables)}
     if len(common) < most:
-        laid["components"] = {name: v.sel(draw=common) for name, v in variables.items()}
+        longer = {name: v for name, v in variables.items() if v.sizes["draw"] > len(common)}
+        laid["components"] |= {name: v.sel(draw=common) for name, v in longer.items()}
         laid["unthinned"] = {name: v for name, v in whole.items() if name not in plotted}
     if LOG_LIKELIHOOD in groups.get("sample_stats", ()):
         plotted[LOG_LIKELIHOOD] = groups["sample_stats"][LOG_LIKELIHOOD]
