@@ -86,9 +86,7 @@ def as_frame(data: Any) -> pd.DataFrame:
         return as_frame(data.to_pandas())  # which also restores an index that pandas stored
     table = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(table, nw.LazyFrame):
-        raise TypeError(
-            "data is a lazy frame. Collect or compute it first, as with data.collect()."
-        )
+        return as_frame(table.collect().to_native())
     if isinstance(table, nw.Series):
         return _to_pandas(table).to_frame(table.name or 0)
     if isinstance(table, nw.DataFrame):

@@ -95,9 +95,12 @@ class Table:
         """
         scores = (self.values - self.center) / self.scale
         for column, values in zip(scores.T, self.values.T, strict=True):
-            spread = measure_spread(np.sort(values[~np.isnan(values)]))
-            column[~((values >= spread.low) & (values <= spread.high))] = 0.0
+            if len(observed := values[~np.isnan(values)]):
+                spread = measure_spread(np.sort(observed))
+                column[(values < spread.low) | (values > spread.high)] = 0.0
+        scores = np.nan_to_num(scores, copy=False)
         products = scores.T @ scores
+        products += np.diag(products.diagonal() == 0)  # a subsample may hold none of a column
         lengths = np.sqrt(products.diagonal())
         return products / np.outer(lengths, lengths)
 

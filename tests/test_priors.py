@@ -207,3 +207,10 @@ def test_the_broad_prior_is_as_stated_and_is_saved(tmp_path):
     assert repr(px.load(tmp_path / "fit.nc").extend(2).mixture.prior) == "ComponentPrior.broad()"
     with pytest.raises(ValueError, match="singular"):
         px.fit(np.random.default_rng(0).normal(size=(4, 6)), "VVV", prior=broad)
+
+
+def test_the_broad_prior_outlasts_a_subsample_that_lacks_a_column():
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    x[:50, 2] = np.nan
+    table = specify(x).table.take(slice(50))
+    assert specify(table, prior=px.ComponentPrior.broad()).standard_prior().scale[2, 2] == 1

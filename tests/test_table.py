@@ -176,10 +176,8 @@ class TestReading:
 
     def test_nulls_of_polars_and_arrow_are_missing(self):
         columns = {"i": [1, None, 4], "b": [True, None, False], "d": [Decimal(2), Decimal(1), None]}
-        for table in (pl.DataFrame(columns), pa.table(columns)):
+        for table in (pl.DataFrame(columns), pl.LazyFrame(columns), pa.table(columns)):
             assert_array_equal(read_table(table).values, read_table(columns).values)
-        with pytest.raises(TypeError, match="collect"):
-            read_table(pl.LazyFrame(columns))
 
 
 class TestIdentifiers:
