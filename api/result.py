@@ -10,7 +10,7 @@ import xarray as xr
 
 from parsimix.arguments import check_count
 from parsimix.models.compat import groups_of, make_idata
-from parsimix.models.guard import arm_guard
+from parsimix.models.guard import arm_guard, guard_components
 from parsimix.models.layout import lay_out, variables_of
 from parsimix.result_plots import FitPlots
 from parsimix.result_view import as_html, as_text
@@ -58,10 +58,12 @@ class Fit(FitPlots):
     interrupted = False
 
     def __init__(self, model: "pm.Model", idata: Any) -> None:
-        from parsimix.models.pymc_model import mixture_of, plain_posterior
+        from parsimix.models.pymc_model import is_nested, mixture_of, plain_posterior
 
         self._adopt(mixture_of(model), plain_posterior(model, idata), None, None)
         self.model = arm_guard(model)
+        if is_nested(model):
+            self.idata = make_idata(guard_components(self._groups))
 
     @classmethod
     def from_draws(

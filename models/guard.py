@@ -8,6 +8,7 @@ from typing import Any
 
 import pymc as pm
 import pytensor.tensor as pt
+import xarray as xr
 from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import CheckAndRaise
 
@@ -16,7 +17,8 @@ from parsimix.models.layout import LOG_LIKELIHOOD
 _CHECK = CheckAndRaise(
     ValueError,
     "The posterior group of fit.idata holds no labels or components, so PyMC would draw them from "
-    "the prior. Pass fit.idata['components'] instead, or call fit.simulate().",
+    "the prior. Pass fit.idata['components'] instead, or call fit.simulate(). For a nested model, "
+    "whose prefix a fit drops from every name, pass what pm.sample returned.",
 )
 
 
@@ -35,3 +37,10 @@ def arm_guard(model: pm.Model) -> pm.Model:
         root.deterministics.append(zero)
         root.add_named_variable(zero)
     return model
+
+
+def guard_components(groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+    """Have ``components`` refused too, for a model that would not know its variables' names."""
+    components, posterior = groups["components"], groups["posterior"]
+    marker = {name: values for name, values in posterior.items() if name == LOG_LIKELIHOOD}
+    return groups | {"components": components.assign(marker)}

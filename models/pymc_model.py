@@ -209,6 +209,11 @@ def mixture_of(model: pm.Model) -> Mixture:
     return _mark_of(model).mixture
 
 
+def is_nested(model: pm.Model) -> bool:
+    """Whether the names of the one mixture in `model` carry a prefix."""
+    return bool(_mark_of(model).prefix)
+
+
 def plain_posterior(model: pm.Model, idata: Any) -> dict[str, xr.Dataset]:
     """The groups of `idata`, with the mixture's variables and dimensions under plain names."""
     mark = _mark_of(model)

@@ -177,3 +177,17 @@ def test_the_model_of_a_fit_takes_its_components(fit):
     assert (errors.std(axis=0) < [0.5, 7]).all()
     with pytest.raises(ValueError, match=r"Pass fit.idata\['components'\]"):
         pm.sample_posterior_predictive(fit.idata, fit.model, **plain())
+
+
+def test_a_nested_model_never_predicts_from_the_prior():
+    with pm.Model() as model:
+        with pm.Model("inner"):
+            px.mixture_model(BLOBS, "VII")
+        idata = pm.sample(20, tune=5, chains=1, **QUIET)
+    fit = px.Fit(model, idata)
+    for draws in (fit.idata["components"], fit.idata["posterior"]):
+        with pytest.raises(ValueError, match="pass what pm.sample returned"):
+            pm.sample_posterior_predictive(draws, model, **plain())
+    new = pm.sample_posterior_predictive(idata, model, **plain())["posterior_predictive"]
+    errors = abs(new["inner::x"].mean(["chain", "draw"]).values - CENTERS[TRUTH]).max(axis=1)
+    assert (errors < 1.5).mean() > 0.97
