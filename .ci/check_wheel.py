@@ -4,21 +4,16 @@ Usage: ``python check_wheel.py WHEEL CHECKOUT``
 """
 
 import sys
+import tomllib
 from pathlib import Path
 from zipfile import ZipFile
 
-FOLDERS = {
-    "api": "parsimix",
-    "models": "parsimix/models",
-    "samplers": "parsimix/samplers",
-    "summaries": "parsimix/summaries",
-}
-
 
 def main(wheel: str, checkout: str) -> None:
+    project = tomllib.loads(Path(checkout, "pyproject.toml").read_text(encoding="utf-8"))
     expected = {
-        f"{package}/{path.relative_to(Path(checkout, folder)).as_posix()}"
-        for folder, package in FOLDERS.items()
+        f"{package.replace('.', '/')}/{path.relative_to(Path(checkout, folder)).as_posix()}"
+        for package, folder in project["tool"]["setuptools"]["package-dir"].items()
         for path in Path(checkout, folder).rglob("*")
         if path.suffix in {".py", ".csv", ".typed"}
     }

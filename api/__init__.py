@@ -8,18 +8,18 @@ from parsimix.checking import check_sampler
 from parsimix.comparison import Comparison, choose_k, compare
 from parsimix.fitting import fit
 from parsimix.modelling import mixture_model
-from parsimix.models.families import families
-from parsimix.models.partition_prior import PartitionPrior
-from parsimix.models.partitions import (
+from parsimix.models.components.families import families
+from parsimix.models.components.priors import ComponentPrior
+from parsimix.models.partitions.builtin import (
     DirichletProcess,
     FiniteMixture,
     MixtureOfFiniteMixtures,
     PitmanYor,
 )
-from parsimix.models.priors import ComponentPrior
+from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.result import Fit
-from parsimix.samplers.label_step import LabelGibbs
-from parsimix.samplers.step import MixtureGibbs
+from parsimix.samplers.steps.label_gibbs import LabelGibbs
+from parsimix.samplers.steps.mixture_gibbs import MixtureGibbs
 from parsimix.sensitivity import sensitivity
 from parsimix.storage import load
 

@@ -11,13 +11,13 @@ from scipy.stats import rankdata
 
 from parsimix.arguments import check_count
 from parsimix.modelling import choose_truncation
-from parsimix.models.covariances import part_dims
+from parsimix.models.components.covariances import part_dims
+from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.mixture import Mixture, specify
-from parsimix.models.partition_prior import PartitionPrior
-from parsimix.models.priors import ComponentPrior
+from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.models.pymc_model import build_model
 from parsimix.models.variables import dimensions
-from parsimix.samplers.joint import RUN_LENGTH, simulate_jointly
+from parsimix.samplers.checks.simulation import RUN_LENGTH, simulate_jointly
 
 LARGEST_Z = 4.5
 _FEWEST_EFFECTIVE = 30

@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from parsimix.arguments import check_count, run_settings
-from parsimix.candidates import (
+from parsimix.models.components.families import find_family
+from parsimix.models.components.priors import ComponentPrior
+from parsimix.models.mixture import Mixture, specify
+from parsimix.models.partitions.builtin import FiniteMixture
+from parsimix.models.partitions.prior import PartitionPrior
+from parsimix.result import Fit
+from parsimix.samplers.progress import progress_bar
+from parsimix.selection.automatic import eligible_families
+from parsimix.selection.candidates import (
     Candidate,
     count_penalty,
     fit_candidate,
@@ -17,15 +25,7 @@ from parsimix.candidates import (
     keeping_finished,
     run_all,
 )
-from parsimix.models.families import find_family
-from parsimix.models.mixture import Mixture, specify
-from parsimix.models.partition_prior import PartitionPrior
-from parsimix.models.partitions import FiniteMixture
-from parsimix.models.priors import ComponentPrior
-from parsimix.result import Fit
-from parsimix.samplers.progress import progress_bar
-from parsimix.selection import eligible_families
-from parsimix.summaries.criteria import information_criteria
+from parsimix.selection.criteria import information_criteria
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,7 +71,7 @@ class Comparison(pd.DataFrame):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each model's distance from the best on `ax` (default: a new figure); return it."""
-        from parsimix.summaries.plot_ranking import plot_ranking  # matplotlib is slow to import
+        from parsimix.summaries.plots.ranking import plot_ranking  # matplotlib is slow to import
 
         return plot_ranking(self, self.criterion, ax)
 

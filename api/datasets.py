@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import special_ortho_group
 
 from parsimix.arguments import check_count
-from parsimix.models.families import find_family
+from parsimix.models.components.families import find_family
 
 __all__ = ["Simulation", "blobs", "faithful", "iris", "simulate", "two_class"]
 

@@ -10,10 +10,10 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from parsimix.fitting import fit
+from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.hyperparameters import Hyperparameters
-from parsimix.models.partitions import DirichletProcess
-from parsimix.models.priors import ComponentPrior
-from parsimix.models.reading import as_frame, read_matrix
+from parsimix.models.partitions.builtin import DirichletProcess
+from parsimix.tables.reading import as_frame, read_matrix
 
 _PRIORS = {"partition": DirichletProcess, "prior": ComponentPrior}  # what None stands for
 _PREFIXES = tuple(f"{owner}__" for owner in _PRIORS)

@@ -4,15 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from parsimix.arguments import check_count, run_settings
-from parsimix.candidates import Candidate
-from parsimix.models.families import Family
+from parsimix.models.components.families import Family
+from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.mixture import specify
-from parsimix.models.partition_prior import PartitionPrior
-from parsimix.models.priors import ComponentPrior
+from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.result import Fit
 from parsimix.samplers.run import check_memory
-from parsimix.sampling import sample_groups
-from parsimix.selection import choose_family
+from parsimix.selection.automatic import choose_family
+from parsimix.selection.candidates import Candidate
+from parsimix.selection.stopping import sample_groups
 
 
 def fit(

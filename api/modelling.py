@@ -9,10 +9,10 @@ import numpy as np
 import pymc as pm
 
 from parsimix.arguments import check_count, run_settings
+from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.mixture import Mixture, specify
-from parsimix.models.partition_prior import PartitionPrior
-from parsimix.models.partitions import DirichletProcess
-from parsimix.models.priors import ComponentPrior
+from parsimix.models.partitions.builtin import DirichletProcess
+from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.models.pymc_model import add_mixture
 from parsimix.models.variables import breaks_sticks, label_dtype
 from parsimix.samplers.run import Run, check_memory

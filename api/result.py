@@ -13,11 +13,11 @@ from parsimix.models.compat import groups_of, make_idata
 from parsimix.models.guard import arm_guard, guard_components
 from parsimix.models.layout import lay_out, variables_of
 from parsimix.result_plots import FitPlots
-from parsimix.result_view import as_html, as_text
-from parsimix.sampling import sample_groups
-from parsimix.summaries.clusters import summary_table
+from parsimix.selection.stopping import sample_groups
+from parsimix.summaries.clusters.parameters import summary_table
 from parsimix.summaries.diagnostics import Verdict, diagnose
 from parsimix.summaries.draws import check_trace
+from parsimix.summaries.report import as_html, as_text
 
 if TYPE_CHECKING:
     import pymc as pm

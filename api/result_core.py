@@ -8,11 +8,15 @@ import pandas as pd
 import xarray as xr
 
 from parsimix.arguments import check_count
-from parsimix.summaries import counts
+from parsimix.summaries.clusters import counts
+from parsimix.summaries.clusters.matching import Matching, place_undecided
+from parsimix.summaries.clusters.point_partition import (
+    expected_loss,
+    number_by_size,
+    point_partition,
+)
+from parsimix.summaries.clusters.similarity import similarity
 from parsimix.summaries.draws import Draws
-from parsimix.summaries.matching import Matching, place_undecided
-from parsimix.summaries.point_partition import expected_loss, number_by_size, point_partition
-from parsimix.summaries.similarity import similarity
 
 if TYPE_CHECKING:
     from parsimix.models.mixture import Mixture

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from parsimix.models.gaussians import Gaussians
+from parsimix.numerics.stacks import Gaussians
 from parsimix.result_prediction import FitPrediction
-from parsimix.summaries.clusters import Clusters
+from parsimix.summaries.clusters.parameters import Clusters
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from parsimix.summaries.plot_parts import Scene
+    from parsimix.summaries.plots.parts import Scene
 
 
 class FitPlots(FitPrediction):
@@ -39,7 +39,7 @@ class FitPlots(FitPrediction):
         -------
         Axes, or an array of them for more than two columns.
         """
-        from parsimix.summaries.plot_rows import plot_clusters
+        from parsimix.summaries.plots.rows import plot_clusters
 
         most = 4 if ax is None else len(np.atleast_2d(ax)) + 1
         return plot_clusters(self._scene, self._choose_columns(columns, most), ax)
@@ -51,7 +51,7 @@ class FitPlots(FitPrediction):
 
         `columns` is as in `plot_clusters`; the default is the two that best separate the clusters.
         """
-        from parsimix.summaries.plot_rows import plot_uncertainty
+        from parsimix.summaries.plots.rows import plot_uncertainty
 
         chosen = self._choose_columns(columns, 2, strict=True)
         return plot_uncertainty(self._scene, chosen, self.uncertainty().to_numpy(), ax)
@@ -64,7 +64,7 @@ class FitPlots(FitPrediction):
         `columns` is as in `plot_uncertainty`. The curve has a pointwise band of probability `prob`
         (default 0.9).
         """
-        from parsimix.summaries.plot_rows import plot_band, plot_contours
+        from parsimix.summaries.plots.rows import plot_band, plot_contours
 
         chosen = self._choose_columns(columns, 2, strict=True)
         if len(chosen) == 2:
@@ -74,19 +74,19 @@ class FitPlots(FitPrediction):
 
     def plot_k(self, min_size: float | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the prior and posterior of K; `min_size` is as in `k_table`."""
-        from parsimix.summaries.plot_partitions import plot_k
+        from parsimix.summaries.plots.partitions import plot_k
 
         return plot_k(self.k_table(min_size), ax)
 
     def plot_similarity(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the similarity matrix ordered by cluster, for up to 800 rows spread through it."""
-        from parsimix.summaries.plot_partitions import plot_similarity
+        from parsimix.summaries.plots.partitions import plot_similarity
 
         return plot_similarity(self._draws.partitions, self._labels, ax)
 
     @property
     def _scene(self) -> "Scene":
-        from parsimix.summaries.plot_parts import Scene
+        from parsimix.summaries.plots.parts import Scene
 
         if not self._draws.has_parameters:
             return Scene(self.mixture.table, self._labels, None)

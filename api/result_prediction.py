@@ -10,12 +10,12 @@ import xarray as xr
 
 from parsimix.arguments import check_count
 from parsimix.models.compat import make_idata
-from parsimix.models.reading import list_names
 from parsimix.result_core import FitCore
 from parsimix.summaries.draws import spread_out
 from parsimix.summaries.imputation import impute
 from parsimix.summaries.intervals import describe
 from parsimix.summaries.predictive import Predictive, log_density_by_draw, plotting_range
+from parsimix.tables.reading import list_names
 
 _MIN_LOO_DRAWS = 100
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from parsimix.candidates import keeping_finished
 from parsimix.fitting import fit
-from parsimix.models.partition_prior import PartitionPrior
-from parsimix.models.partitions import DirichletProcess, MixtureOfFiniteMixtures
+from parsimix.models.partitions.builtin import DirichletProcess, MixtureOfFiniteMixtures
+from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.result import Fit
-from parsimix.summaries.counts import format_set, substantial_size
-from parsimix.summaries.partitions import Partitions
-from parsimix.summaries.point_partition import expected_loss
+from parsimix.selection.candidates import keeping_finished
+from parsimix.summaries.clusters.counts import format_set, substantial_size
+from parsimix.summaries.clusters.partitions import Partitions
+from parsimix.summaries.clusters.point_partition import expected_loss
 
 
 def sensitivity(

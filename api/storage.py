@@ -19,9 +19,9 @@ import xarray as xr
 from parsimix.encoding import decode_frame, decode_index, encode_frame, encode_index
 from parsimix.migration import from_format_1
 from parsimix.models.mixture import Mixture
-from parsimix.models.rounding import Rounding
-from parsimix.models.table import Table
 from parsimix.result import Fit
+from parsimix.tables.rounding import Rounding
+from parsimix.tables.table import Table
 
 FORMAT = 2
 

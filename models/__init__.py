@@ -1,1 +1,1 @@
-"""What is believed: checked data, covariance families, priors and the PyMC model."""
+"""What is believed: the priors, and the PyMC model that they make."""

@@ -12,7 +12,7 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from scipy.special import gammaln
 
-from parsimix.models.partition_prior import PartitionPrior
+from parsimix.models.partitions.prior import PartitionPrior
 
 # These call Python by design, so PyTensor's remark on that tells users nothing.
 warnings.filterwarnings(

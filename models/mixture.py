@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parsimix.models import partitions
-from parsimix.models.conflict import check_against_rows
-from parsimix.models.families import Family, Form, find_family
+from parsimix.models.components.conflict import check_against_rows
+from parsimix.models.components.families import Family, Form, find_family
+from parsimix.models.components.priors import BroadPrior, ComponentPrior, default_dof, is_positive
 from parsimix.models.hyperparameters import Hyperparameters, is_variable
-from parsimix.models.partition_prior import PartitionPrior
-from parsimix.models.partitions import DirichletProcess
-from parsimix.models.priors import BroadPrior, ComponentPrior, default_dof, is_positive
-from parsimix.models.table import Table, read_table
+from parsimix.models.partitions import builtin as partitions
+from parsimix.models.partitions.builtin import DirichletProcess
+from parsimix.models.partitions.prior import PartitionPrior
+from parsimix.tables.table import Table, read_table
 
 _OPEN_END = 4.0  # in standard deviations or steps of the column, whichever are larger
 _SAVED_BY_VALUE = {

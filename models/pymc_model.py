@@ -9,14 +9,15 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph.traversal import ancestors
 
-from parsimix.models import distributions, rows, variables
+from parsimix.models import distributions, variables
 from parsimix.models.compat import groups_of
-from parsimix.models.covariances import assemble, form_name, part_dims
-from parsimix.models.families import Form
+from parsimix.models.components.covariances import assemble, form_name, part_dims
+from parsimix.models.components.families import Form
+from parsimix.models.components.priors import SPREAD_PRIOR, excess_dof_prior, kappa_limit
 from parsimix.models.guard import guarded
 from parsimix.models.marks import Mark, fingerprints, marks_of
 from parsimix.models.mixture import Mixture
-from parsimix.models.priors import SPREAD_PRIOR, excess_dof_prior, kappa_limit
+from parsimix.models.observations import rows
 
 
 def build_model(mixture: Mixture, truncation: int) -> pm.Model:

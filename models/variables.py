@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from parsimix.models.covariances import axis_dims, part_dims
+from parsimix.models.components.covariances import axis_dims, part_dims
 from parsimix.models.mixture import Mixture
-from parsimix.models.partitions import DirichletProcess
+from parsimix.models.partitions.builtin import DirichletProcess
 
 # ArviZ's plots keep the name "column" for themselves.
 DIMENSIONS = ("row", "component", "stick", "data_column", "data_column_2", "axis")

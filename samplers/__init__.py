@@ -1,1 +1,1 @@
-"""How it is sampled: PyMC step methods over compiled kernels."""
+"""How it is sampled: compiled moves, the chains that make them, and PyMC's steps."""

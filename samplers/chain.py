@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parsimix.models.families import Form, Turn
+from parsimix.models.components.families import Form, Turn
+from parsimix.models.components.priors import SPREAD_PRIOR, excess_dof_prior, kappa_limit
 from parsimix.models.mixture import Mixture
-from parsimix.models.partition_prior import PartitionPrior
-from parsimix.models.priors import SPREAD_PRIOR, excess_dof_prior, kappa_limit
+from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.models.variables import label_dtype
-from parsimix.samplers.kernels import engine
-from parsimix.samplers.kernels.state import from_band, new_state, to_band, with_capacity
+from parsimix.samplers import engine
 from parsimix.samplers.numbering import Numbering
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.schedule import Moves, plan
+from parsimix.samplers.state import from_band, new_state, to_band, with_capacity
 
 # Below this much work, handing half a sweep to a thread takes longer than doing it.
 _THREAD_WORK = 5e5

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.random import Generator
 
 from parsimix.models import variables
-from parsimix.models.covariances import assemble, form_name, part_dims
-from parsimix.models.families import Form, Turn
+from parsimix.models.components.covariances import assemble, form_name, part_dims
+from parsimix.models.components.families import Form, Turn
 from parsimix.models.layout import LOG_LIKELIHOOD
 from parsimix.models.mixture import Mixture
 from parsimix.samplers.chain import Draw
-from parsimix.samplers.kernels.clusters import ROUNDING
-from parsimix.samplers.kernels.state import SCALARS, from_band
+from parsimix.samplers.clusters import ROUNDING
 from parsimix.samplers.rows import Rows
+from parsimix.samplers.state import SCALARS, from_band
 
 
 class Placement(NamedTuple):

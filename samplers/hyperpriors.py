@@ -17,8 +17,8 @@ from pytensor.graph.traversal import ancestors
 
 from parsimix.models.mixture import Mixture
 from parsimix.models.pymc_model import add_hyperparameters
+from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.kernels import engine
 
 _STEPS_OUT = 32
 

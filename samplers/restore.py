@@ -7,13 +7,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from parsimix.models.covariances import form_name
-from parsimix.models.families import Form, Turn
+from parsimix.models.components.covariances import form_name
+from parsimix.models.components.families import Form, Turn
+from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.kernels import engine
-from parsimix.samplers.kernels.state import to_band
 from parsimix.samplers.numbering import Numbering
 from parsimix.samplers.schedule import Moves
+from parsimix.samplers.state import to_band
 
 _CELL_SWEEPS = 10  # one is exact for missing cells; rounded ones follow each other
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from parsimix.models.mixture import Mixture
 from parsimix.models.variables import filled_values
-from parsimix.samplers.kernels.state import from_tiles, to_tiles
+from parsimix.samplers.state import from_tiles, to_tiles
 
 _LONGEST_PERIOD = 64
 

@@ -12,10 +12,9 @@ import numpy as np
 import xarray as xr
 
 from parsimix.models.mixture import Mixture
-from parsimix.samplers import trace
+from parsimix.samplers import engine, trace
 from parsimix.samplers.chain import Chain, Draw, wait_for
 from parsimix.samplers.hyperpriors import StandaloneHyperpriors
-from parsimix.samplers.kernels import engine
 from parsimix.samplers.numbering import Numbering
 from parsimix.samplers.resources import check_bytes, count_threads
 from parsimix.samplers.rows import Rows

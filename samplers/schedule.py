@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parsimix.models.families import Family, Form, Turn
+from parsimix.models.components.families import Family, Form, Turn
 
 _SHORTEST_DRAW = 1.2e5  # a draw does enough to outweigh its own recording
 _LONGEST_DRAW = 1e7

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from parsimix.models import variables
-from parsimix.models.covariances import part_dims
+from parsimix.models.components.covariances import part_dims
 from parsimix.models.layout import lay_out, variables_of
 from parsimix.models.mixture import Mixture
 from parsimix.samplers import export

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from parsimix.models.families import Turn
-from parsimix.samplers.aiming import aim_births, aim_pair_births
+from parsimix.models.components.families import Turn
+from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.kernels import engine
-from parsimix.samplers.kernels.state import from_tiles
+from parsimix.samplers.moves.birth_proposals import aim_births, aim_pair_births
 from parsimix.samplers.restore import restore
 from parsimix.samplers.schedule import Moves
+from parsimix.samplers.state import from_tiles
 
 _FIRST_ROWS = 2000
 _STAGE_WORK = 1e9

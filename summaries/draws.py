@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 from scipy.special import entr
 
-from parsimix.models.gaussians import Gaussians
 from parsimix.models.layout import variables_of
-from parsimix.summaries.partitions import Partitions
+from parsimix.numerics.stacks import Gaussians
+from parsimix.summaries.clusters.partitions import Partitions
 
 _MAX_TABLE_CELLS = 2e7  # draws × K²: the contingency tables between the draws and an estimate
 _MAX_REDRAWN_LABELS = 2e7

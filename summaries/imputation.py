@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from parsimix.models.gaussians import missing_patterns
+from parsimix.numerics.stacks import missing_patterns
 from parsimix.summaries.draws import Draws, spread_out
 from parsimix.summaries.intervals import tails
 

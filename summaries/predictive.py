@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import softmax
 
-from parsimix.models.table import Table
+from parsimix.summaries.clusters.matching import Matching
 from parsimix.summaries.draws import Draws, spread_out
-from parsimix.summaries.matching import Matching
+from parsimix.tables.table import Table
 
 _UNSEEN_PER_DRAW = 4
 _MAX_TERMS = 2**14  # Gaussians gathered at once for densities draw by draw

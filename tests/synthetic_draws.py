@@ -5,8 +5,8 @@ import xarray as xr
 from scipy.special import entr, logsumexp
 
 from parsimix.models.mixture import specify
-from parsimix.models.table import read_table
 from parsimix.result import Fit
+from parsimix.tables.table import read_table
 
 
 def blobs(centres, size=40, seed=0):

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import parsimix as px
-from parsimix.models.families import FAMILIES
+from parsimix.models.components.families import FAMILIES
 
 QUICK = {"draws": 100, "random_seed": 0, "progressbar": False}
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from parsimix import datasets
-from parsimix.models.families import FAMILIES
+from parsimix.models.components.families import FAMILIES
 
 
 def test_iris_has_fishers_values():

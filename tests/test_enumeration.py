@@ -7,12 +7,12 @@ from scipy.special import logsumexp, softmax
 
 import parsimix as px
 from parsimix.models.mixture import specify
-from parsimix.samplers.aiming import aim_pair_births
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.integration import integrated_likelihood
+from parsimix.samplers.moves.birth_proposals import aim_pair_births
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.schedule import Moves, sweeps_guests
 from parsimix.samplers.warmup import warm_up
+from parsimix.selection.integration import integrated_likelihood
 
 LARGEST_Z = 4.5
 FAMILIES = list(px.families.index)

@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 
 import parsimix as px
-from parsimix import candidates, sampling
 from parsimix.models.mixture import specify
+from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.kernels import engine
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.run import Run
 from parsimix.samplers.schedule import Moves
 from parsimix.samplers.warmup import warm_up
+from parsimix.selection import candidates
+from parsimix.selection import stopping as sampling
 
 DATA = px.datasets.faithful()
 QUIET = {"random_seed": 0, "progressbar": False}

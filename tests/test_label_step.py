@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 from scipy.special import softmax
 
-from parsimix.samplers.label_step import LabelGibbs
+from parsimix.samplers.steps.label_gibbs import LabelGibbs
 
 X = np.array([-1.2, -0.4, 0.1, 0.9, 1.6])
 MEANS = np.array([-1.0, 0.0, 1.5])

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from scipy import stats
 
-from parsimix.samplers.kernels import lanes
+from parsimix.numerics import lanes
 
 
 @njit

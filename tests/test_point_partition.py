@@ -3,10 +3,10 @@ import pytest
 from scipy.stats import entropy
 from synthetic_draws import blobs, gibbs
 
-from parsimix.summaries.matching import Matching, place_undecided
-from parsimix.summaries.partitions import Partitions
-from parsimix.summaries.point_partition import expected_loss, point_partition
-from parsimix.summaries.similarity import similarity
+from parsimix.summaries.clusters.matching import Matching, place_undecided
+from parsimix.summaries.clusters.partitions import Partitions
+from parsimix.summaries.clusters.point_partition import expected_loss, point_partition
+from parsimix.summaries.clusters.similarity import similarity
 
 
 def all_partitions(n):

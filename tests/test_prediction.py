@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm
 from synthetic_draws import blobs, fit_of, log_normal, sampled_fit, without
 
-from parsimix.models.gaussians import Gaussians
+from parsimix.numerics.stacks import Gaussians
 
 X, TRUTH = blobs([[0, 0, 0], [9, 0, 4], [0, 9, 9]])
 X = X @ [[1, 0.3, 0], [0, 1, 0.3], [0, 0, 1]]

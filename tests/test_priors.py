@@ -88,7 +88,7 @@ def test_bad_values_are_named(build, message):
 
 
 def test_parameter_counts_are_those_of_celeux_and_govaert():
-    from parsimix.models.families import FAMILIES
+    from parsimix.models.components.families import FAMILIES
 
     counts = {name: family.n_parameters(3, 4) for name, family in FAMILIES.items()}
     assert list(counts.values()) == [1, 3, 4, 6, 10, 12, 10, 12, 16, 18, 22, 24, 28, 30]

@@ -1,18 +1,15 @@
 """Containers: read-only folders, and limits on processors and memory."""
 
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from folders import copy_package
 
 import parsimix as px
 from parsimix.samplers.resources import count_threads
-
-ROOT = Path(__file__).parents[1]
 
 
 def test_threads_keep_to_the_limits(monkeypatch):
@@ -41,10 +38,7 @@ def test_memory_keeps_to_the_limit(monkeypatch):
 )
 def test_nothing_is_writable_but_the_temporary_folder(program, tmp_path):
     """Permissions do not stop root, so files stand where the folders of caches would go."""
-    package, blocked, temporary = tmp_path / "parsimix", tmp_path / "file", tmp_path / "tmp"
-    for source in ("api", "models", "samplers", "summaries"):
-        target = package if source == "api" else package / source
-        shutil.copytree(ROOT / source, target, ignore=shutil.ignore_patterns("__pycache__"))
+    package, blocked, temporary = copy_package(tmp_path), tmp_path / "file", tmp_path / "tmp"
     for module in package.rglob("__init__.py"):
         module.with_name("__pycache__").touch()
     blocked.touch()

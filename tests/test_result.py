@@ -9,7 +9,7 @@ from synthetic_draws import blobs, fit_of, sampled_fit, shuffle_slots, without
 
 import parsimix as px
 from parsimix.models.mixture import specify
-from parsimix.models.partitions import DirichletProcess
+from parsimix.models.partitions.builtin import DirichletProcess
 from parsimix.result import Fit
 
 CENTRES = np.array([[0, 0], [9, 0], [0, 9]])

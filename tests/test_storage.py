@@ -18,7 +18,7 @@ import parsimix as px
 from parsimix.encoding import decode_index, encode_index
 from parsimix.models.compat import groups_of
 from parsimix.models.mixture import specify
-from parsimix.models.partitions import DirichletProcess, PitmanYor
+from parsimix.models.partitions.builtin import DirichletProcess, PitmanYor
 from parsimix.result import Fit
 from parsimix.storage import load
 

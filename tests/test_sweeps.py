@@ -9,11 +9,11 @@ from scipy import stats
 import parsimix as px
 from parsimix.models.mixture import specify
 from parsimix.samplers import chain as chain_module
+from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.kernels import engine
-from parsimix.samplers.kernels.state import from_band, from_tiles
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.schedule import Moves
+from parsimix.samplers.state import from_band, from_tiles
 from parsimix.samplers.warmup import warm_up
 
 OVERLAPPING = px.datasets.blobs(13_000, 5, 4, 1.0, random_seed=0).data  # three blocks of rows

@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from parsimix import datasets
-from parsimix.models.identifiers import is_identifier
-from parsimix.models.table import read_table
+from parsimix.tables.identifiers import is_identifier
+from parsimix.tables.table import read_table
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 

@@ -1,0 +1,1 @@
+"""The Gaussian component: its covariance families and its prior."""

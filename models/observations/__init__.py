@@ -1,0 +1,1 @@
+"""How recorded cells follow from the components."""

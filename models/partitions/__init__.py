@@ -1,0 +1,1 @@
+"""Priors on how rows fall into clusters."""

@@ -1,0 +1,147 @@
+"""Symmetric and lower-triangular matrices stored by distance from the diagonal.
+
+``m[j, offset]`` is entry ``(j, j - offset)``. A full matrix has shape (d, d) and a diagonal one
+(d, 1), so the same loops serve both and diagonal families cost O(d).
+
+A *root* of a covariance is the lower-triangular W with ``W.T @ W`` equal to its inverse.
+
+Inner loops index with `uintp`: numba's test for negative indices would double their time.
+"""
+
+import math
+
+from numpy import ndarray, uintp
+
+from parsimix.numerics.compiler import inlined, kernel
+
+# Rounding can leave a pivot of a nearly singular matrix at or below zero.
+_SMALLEST_PIVOT = 1e-15
+
+
+@inlined
+def fill(target: ndarray, value: float) -> None:
+    for position in range(target.size):
+        target.flat[position] = value
+
+
+@inlined
+def copy(source: ndarray, target: ndarray) -> None:
+    """Copy between contiguous arrays of one size."""
+    for position in range(source.size):
+        target.flat[position] = source.flat[position]
+
+
+@kernel
+def combine(a: float, left: ndarray, b: float, right: ndarray, out: ndarray) -> None:
+    """Set `out` to ``a * left + b * right``; all three have one shape."""
+    for position in range(out.size):
+        out.flat[position] = a * left.flat[position] + b * right.flat[position]
+
+
+@inlined
+def add_outer(matrix: ndarray, factor: float, vector: ndarray) -> None:
+    for j in range(matrix.shape[0]):
+        scaled = factor * vector[j]
+        for offset in range(min(j + 1, matrix.shape[1])):
+            matrix[j, offset] += scaled * vector[uintp(j - offset)]
+
+
+@kernel
+def multiply(root: ndarray, vector: ndarray, out: ndarray) -> float:
+    """Set `out` to ``root @ vector`` and return its squared length."""
+    length = 0.0
+    for j in range(root.shape[0]):
+        total = 0.0
+        for offset in range(min(j + 1, root.shape[1])):
+            total += root[j, offset] * vector[uintp(j - offset)]
+        out[j] = total
+        length += total * total
+    return length
+
+
+@kernel
+def solve(root: ndarray, vector: ndarray) -> None:
+    """Replace `vector` by ``inv(root) @ vector``."""
+    for j in range(root.shape[0]):
+        total = vector[j]
+        for offset in range(1, min(j + 1, root.shape[1])):
+            total -= root[j, offset] * vector[uintp(j - offset)]
+        vector[j] = total / root[j, 0]
+
+
+@kernel
+def log_determinant(triangle: ndarray) -> float:
+    """Log determinant of a triangular matrix, with one logarithm unless the range needs more."""
+    total, product = 0.0, 1.0
+    for j in range(triangle.shape[0]):
+        product *= triangle[j, 0]
+        if not 1e-100 < product < 1e100:
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)
+
+
+@kernel
+def factor(matrix: ndarray) -> float:
+    """Replace a symmetric matrix by its Cholesky factor; return half its log determinant."""
+    for j in range(matrix.shape[0]):
+        reach = min(j + 1, matrix.shape[1])
+        pivot = matrix[j, 0]
+        for offset in range(reach - 1, 0, -1):
+            total, earlier = matrix[j, offset], matrix[j - offset]
+            for further in range(offset + 1, reach):
+                total -= matrix[j, uintp(further)] * earlier[uintp(further - offset)]
+            total /= earlier[0]
+            matrix[j, offset] = total
+            pivot -= total * total
+        matrix[j, 0] = math.sqrt(max(pivot, _SMALLEST_PIVOT * abs(matrix[j, 0])))
+    return log_determinant(matrix)
+
+
+@kernel
+def to_root(matrix: ndarray) -> float:
+    """Replace a symmetric matrix by its root; return half its log determinant."""
+    half_log_determinant = factor(matrix)
+    for j in range(matrix.shape[0]):
+        inverse = 1.0 / matrix[j, 0]
+        for offset in range(min(j + 1, matrix.shape[1]) - 1, 0, -1):
+            total = 0.0
+            for nearer in range(1, offset + 1):
+                total += matrix[j, nearer] * matrix[uintp(j - nearer), uintp(offset - nearer)]
+            matrix[j, offset] = -total * inverse
+        matrix[j, 0] = inverse
+    return half_log_determinant
+
+
+@kernel
+def precision_entry(root: ndarray, row: int, column: int) -> float:
+    """Entry of ``root.T @ root``, for ``column <= row``."""
+    total = 0.0
+    for j in range(row, min(root.shape[0], column + root.shape[1])):
+        total += root[uintp(j), uintp(j - row)] * root[uintp(j), uintp(j - column)]
+    return total
+
+
+@kernel
+def to_precision(root: ndarray, out: ndarray) -> None:
+    for j in range(root.shape[0]):
+        for offset in range(min(j + 1, root.shape[1])):
+            out[j, offset] = precision_entry(root, j, j - offset)
+
+
+@inlined
+def trace(matrix: ndarray) -> float:
+    total = 0.0
+    for j in range(matrix.shape[0]):
+        total += matrix[j, 0]
+    return total
+
+
+@kernel
+def trace_product(left: ndarray, right: ndarray) -> float:
+    """Trace of the product of two symmetric matrices of one shape."""
+    total = 0.0
+    for j in range(left.shape[0]):
+        total += left[j, 0] * right[j, 0]
+        for offset in range(1, min(j + 1, left.shape[1])):
+            total += 2.0 * left[j, offset] * right[j, offset]
+    return total

@@ -1,0 +1,1 @@
+"""Geweke's test of the sampler against the PyMC model."""

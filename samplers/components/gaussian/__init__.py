@@ -1,0 +1,1 @@
+"""The Gaussian component, which serves all 14 covariance families."""

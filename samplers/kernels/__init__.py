@@ -1,1 +1,0 @@
-"""The compiled moves of the sampler, as functions of plain arrays."""

@@ -1,0 +1,1 @@
+"""Exact updates of the partition. Each sees a cluster only through its `Component`."""

@@ -1,0 +1,1 @@
+"""Which model to report: fitting candidates, scoring them and ranking them."""

@@ -1,0 +1,104 @@
+"""Fitting and scoring the models that compete in `compare` and under ``family="auto"``."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from parsimix.models.components.families import Family
+from parsimix.models.mixture import Mixture
+from parsimix.models.pymc_model import add_hyperparameters
+from parsimix.result import Fit
+from parsimix.selection.integration import Score, integrated_likelihood
+from parsimix.selection.stopping import sample_groups
+from parsimix.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A fitted model, and the score of its partition."""
+
+    fit: Fit
+    labels: np.ndarray  # of the rows that were scored
+    scored: Mixture  # on those rows, with the last draw of any PyMC variables
+    score: Score
+
+    @property
+    def n_clusters(self) -> int:
+        return self.fit.n_clusters
+
+
+def fit_candidate(
+    mixture: Mixture,
+    settings: dict[str, Any],
+    draws: int | None,
+    budget: float,
+    scored_rows: Table | None = None,
+) -> Candidate:
+    """Fit `mixture`, and score its partition, extended to `scored_rows` if those are given."""
+    groups, interrupted = sample_groups(mixture, settings, draws, budget=budget)
+    if interrupted:
+        raise KeyboardInterrupt
+    fit = Fit.from_draws(mixture, groups, settings)
+    scored, labels = mixture, fit.labels
+    if mixture.variables:
+        last = groups["components"].isel(chain=0, draw=-1)
+        names = add_hyperparameters(pm.Model(model=None), mixture)
+        scored = mixture.given({key: last[v.name].values[()] for key, v in names.items()})
+    if scored_rows is not None:
+        scored, labels = replace(scored, table=scored_rows), fit.predict(scored_rows.input_values)
+    return Candidate(fit, labels, scored, integrated_likelihood(scored, labels, settings["seed"]))
+
+
+def freest(families: Sequence[Family], d: int) -> Family:
+    """The family with the most parameters."""
+    return max(families, key=lambda family: family.n_parameters(3, max(d, 2)))
+
+
+def count_penalty(n_clusters: int, reference: int, shape: tuple[int, int]) -> float:
+    """The charge for finding another number of clusters than the freest family does.
+
+    A constraint that holds explains the same clusters with fewer parameters. One that does not is
+    made up for by tiling or lumping them, so each cluster of difference costs a mean's BIC penalty.
+    """
+    n, d = shape
+    return abs(n_clusters - reference) * d / 2 * math.log(n)
+
+
+def run_all(
+    executor: Any,
+    function: Callable[..., Any],
+    calls: Sequence[tuple[Any, ...]],
+    progress: Callable[[float], None] = lambda share: None,
+) -> Iterator[Any]:
+    """Yield `function` of each tuple of arguments, called through `executor` if there is one."""
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(
+            "executor must be a concurrent.futures executor, such as a Dask client's "
+            f"get_executor(), not {executor!r}."
+        )
+    futures = [executor.submit(function, *call) for call in calls] if executor else []
+    try:
+        for position, call in enumerate(calls):
+            yield futures[position].result() if futures else function(*call)
+            progress((position + 1) / len(calls))
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+@contextmanager
+def keeping_finished(finished: Sized, total: int) -> Iterator[None]:
+    """Let Ctrl-C end a series of `total` fits without losing those in `finished`, if any."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        if not len(finished):
+            raise
+        message = f"Interrupted: the table has {len(finished)} of the {total} fits."
+        warnings.warn(message, UserWarning, stacklevel=4)

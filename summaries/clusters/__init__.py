@@ -1,0 +1,1 @@
+"""From sampled partitions to the clusters that are reported."""

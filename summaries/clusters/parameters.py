@@ -1,0 +1,159 @@
+"""Draws of each cluster's weight, mean and covariance, numbered as in the point partition."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.sparse import csr_array
+
+from parsimix.models.components.families import Family, Form
+from parsimix.summaries.clusters.matching import Matching
+from parsimix.summaries.draws import Draws
+from parsimix.summaries.intervals import describe
+
+
+class Clusters:
+    """Relabelled draws of the clusters' parameters.
+
+    Where a draw splits a cluster among components, the cluster has the weight and mean of their
+    mixture. It has that mixture's covariance too if the family leaves covariances unconstrained,
+    and otherwise its main component's, so that the constraint holds in every draw. If volumes vary,
+    that component is resized to cover the mixture.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_draws, n_clusters)
+    means : ndarray of shape (n_draws, n_clusters, d)
+    """
+
+    def __init__(self, draws: Draws, matching: Matching, family: Family) -> None:
+        self._draws, self._matching, self._family = draws, matching, family
+        n_draws, _, n_clusters = matching.parameter_shares.shape
+        draw, component, cluster = np.nonzero(matching.parameter_shares)
+        slot = draws.partitions.slots[draw, component]
+        weight = draws.weights[draw, slot] * matching.parameter_shares[draw, component, cluster]
+        self._parts = draws.gaussians(draw, slot)
+        self._owner = draw * n_clusters + cluster
+        totals = np.bincount(self._owner, weight)
+        self._pool = csr_array((weight / totals[self._owner], (self._owner, np.arange(len(draw)))))
+        totals = totals.reshape(n_draws, n_clusters)
+        self.weights = totals / totals.sum(1, keepdims=True)
+        self.means = (self._pool @ self._parts.means).reshape(n_draws, n_clusters, -1)
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """Covariances (n_draws, n_clusters, d, d), or a diagonal family's variances (..., d)."""
+        family = self._family
+        if family.unconstrained:
+            spreads = self._pooled_spreads()
+        else:
+            slots = np.take_along_axis(self._draws.partitions.slots, self._matching.main, axis=1)
+            draw = np.arange(len(slots)).repeat(slots.shape[1])
+            spreads = self._draws.gaussians(draw, slots.ravel()).spreads
+            if family.volumes_vary:
+                split = np.bincount(self._owner) > 1
+                spreads[split] = _resized(spreads[split], self._pooled_spreads()[split])
+        spreads = spreads.reshape(*self.weights.shape, *spreads.shape[1:])
+        return _diagonals(spreads) if family.diagonal else spreads
+
+    def _pooled_spreads(self) -> np.ndarray:
+        """The covariance of the mixture of each cluster's components, flat over the draws."""
+        parts = self._parts
+        gaps = parts.means - self.means.reshape(-1, parts.means.shape[1])[self._owner]
+        between = gaps**2 if parts.diagonal else gaps[:, :, None] * gaps[:, None, :]
+        pooled = self._pool @ (parts.spreads + between).reshape(len(gaps), -1)
+        return pooled.reshape(-1, *parts.spreads.shape[1:])
+
+    @cached_property
+    def covariances(self) -> np.ndarray:
+        """The posterior mean covariances, of shape (n_clusters, d, d)."""
+        mean = self.spreads.mean(0)
+        return mean[:, :, None] * np.eye(mean.shape[1]) if self._family.diagonal else mean
+
+    def to_dataset(self, columns: Sequence) -> xr.Dataset:
+        """Name the draws' dimensions, and decompose covariances as volume · D A Dᵀ."""
+        variables = {
+            "weights": ((), self.weights),
+            "means": (("data_column",), self.means),
+            "sds": (("data_column",), np.sqrt(_diagonals(self.spreads))),
+        }
+        if self._family.diagonal:
+            axis, lengths = "data_column", self.spreads
+            log_volumes = np.log(lengths).mean(-1)
+        else:
+            # With the widest column first, the factor's singular values keep the digits that
+            # columns in unlike units would lose in an eigendecomposition.
+            order = np.argsort(-np.einsum("kii->i", self.covariances))
+            factors = np.linalg.cholesky(self.spreads[..., order[:, None], order])
+            directions, roots, _ = np.linalg.svd(factors)
+            directions = directions[..., order.argsort(), :]
+            axis, lengths = "axis", roots**2
+            log_volumes = 2 * np.log(_diagonals(factors)).mean(-1)
+            variables["covariances"] = (("data_column", "data_column_2"), self.spreads)
+            variables["orientations"] = (("data_column", "axis"), self._align_signs(directions))
+        variables["volumes"] = ((), np.exp(log_volumes))
+        variables["shapes"] = ((axis,), lengths / np.exp(log_volumes)[..., None])
+
+        by_chain = (self._draws.n_chains, len(self._draws.draw_numbers))
+        dataset = xr.Dataset(
+            {
+                name: (("chain", "draw", "cluster", *dims), x.reshape(*by_chain, *x.shape[1:]))
+                for name, (dims, x) in variables.items()
+            }
+        )
+        coords = {
+            "chain": self._draws.groups["posterior"]["chain"].values,
+            "draw": self._draws.draw_numbers,
+            "cluster": np.arange(self.weights.shape[1]),
+            "data_column": list(columns),
+            "data_column_2": list(columns),
+            "axis": np.arange(1, len(columns) + 1),
+        }
+        return dataset.assign_coords({dim: coords[str(dim)] for dim in dataset.dims})
+
+    def _align_signs(self, directions: np.ndarray) -> np.ndarray:
+        """Point each axis the way of the mean covariance's, whose largest entry is positive."""
+        reference = np.linalg.eigh(self.covariances)[1][..., ::-1]
+        largest = np.take_along_axis(reference, abs(reference).argmax(1)[:, None], axis=1)
+        agreement = (directions * reference * largest).sum(-2, keepdims=True)
+        return np.where(agreement < 0, -directions, directions)
+
+
+def summary_table(relabelled: xr.Dataset, family: Family, prob: float) -> pd.DataFrame:
+    """Tabulate relabelled draws, with one row for each cluster, quantity and column or axis."""
+    shown = {"weight": "weights", "mean": "means", "sd": "sds", "volume": "volumes"}
+    quantities = {name: relabelled[variable] for name, variable in shown.items()}
+    if family.form != Form.SPHERE and relabelled.sizes["data_column"] > 1:
+        quantities["shape"] = relabelled["shapes"]
+        if not family.diagonal:
+            quantities["orientation"] = relabelled["orientations"].isel(axis=0)
+
+    names, blocks = [], []
+    for name, variable in quantities.items():
+        parts = variable[variable.dims[3]].values.tolist() if variable.ndim == 4 else [""]
+        names += [(name, f"axis {part}" if "axis" in variable.dims else part) for part in parts]
+        blocks.append(variable.values.reshape(-1, variable.sizes["cluster"], len(parts)))
+    values = np.concatenate(blocks, axis=2)
+    rows = [(cluster, *name) for cluster in range(values.shape[1]) for name in names]
+    # Levels in order of appearance keep the index sorted, so that partial look-ups do not warn.
+    codes, levels = zip(
+        *(pd.Index(level).factorize() for level in zip(*rows, strict=True)), strict=True
+    )
+    index = pd.MultiIndex(levels, codes, names=["cluster", "quantity", "of"])
+    return describe(values.reshape(len(values), -1), prob).set_axis(index)
+
+
+def _resized(spreads: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The multiple of each covariance that best fits rows whose covariance is the target."""
+    if spreads.ndim == 2:
+        return spreads * (targets / spreads).mean(1, keepdims=True)
+    deviations = np.sqrt(np.einsum("kii->ki", spreads))
+    units = deviations[:, :, None] * deviations[:, None, :]  # columns may be in unlike units
+    ratios = np.einsum("kii->ki", np.linalg.solve(spreads / units, targets / units))
+    return spreads * ratios.mean(1)[:, None, None]
+
+
+def _diagonals(spreads: np.ndarray) -> np.ndarray:
+    return spreads if spreads.ndim == 3 else np.diagonal(spreads, axis1=2, axis2=3)

@@ -1,0 +1,191 @@
+"""Plots in the space of the data: clusters, uncertainty and predictive density."""
+
+from itertools import product
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from parsimix.summaries.plots.parts import COLOURS, Scene, colour, marker, single_axes, write_number
+from parsimix.summaries.predictive import Predictive, plotting_range
+
+_MAX_LEGEND = 8
+_CONTOUR_MASSES = (0.95, 0.8, 0.5)
+
+
+def plot_clusters(scene: Scene, columns: list[int], ax: Any) -> Any:
+    """Draw the clusters in one column, in two, or in every pair of several."""
+    if len(columns) > 2:
+        return _plot_pairs(scene, columns, ax)
+    ax = single_axes(ax)
+    if len(columns) == 1:
+        _plot_histograms(scene, columns[0], ax)
+    else:
+        _plot_pair(scene, columns, ax, scene.point_area)
+    scene.note_omissions(ax, columns)
+    _add_legend(scene, ax, points=len(columns) > 1)
+    return ax
+
+
+def plot_uncertainty(scene: Scene, columns: list[int], uncertainty: np.ndarray, ax: Any) -> Axes:
+    """Draw each row's probability of belonging to another cluster."""
+    ax = single_axes(ax)
+    rows = scene.shown[np.argsort(uncertainty[scene.shown], kind="stable")]
+    points, doubt = scene.table.values[np.ix_(rows, columns)].T, uncertainty[rows]
+    top = max(0.5, doubt.max())
+    if len(columns) == 1:
+        _scatter(ax, points[0], doubt, scene.labels[rows], scene.point_area)
+        ax.set_ylim(-0.03 * top, 1.05 * top)
+        scene.frame_axes(ax, columns[0], "uncertainty")
+        _add_legend(scene, ax, points=True)
+    else:
+        scene.draw_ellipses(ax, columns, edge="0.75")
+        areas = scene.point_area * (0.4 + 3 * doubt / top)
+        dots = ax.scatter(
+            points[0], points[1], areas, doubt, cmap="cividis_r", vmin=0, vmax=top, zorder=2
+        )
+        dots.set(edgecolor="0.35", linewidth=0.3)
+        ax.figure.colorbar(dots, ax=ax, label="uncertainty")
+        scene.frame_axes(ax, columns[0], columns[1])
+    scene.note_omissions(ax, columns)
+    return ax
+
+
+def plot_band(scene: Scene, column: int, band: pd.DataFrame, prob: float, ax: Any) -> Axes:
+    """Draw one column's density and its band over a histogram."""
+    ax = single_axes(ax)
+    edges, heights = _histograms(scene, column)
+    ax.stairs(heights.sum(0), edges, fill=True, color="0.85", label="data")
+    label = f"{100 * prob:g}% band"
+    ax.fill_between(band.index, band.lower, band.upper, color=COLOURS[4], alpha=0.5, label=label)
+    ax.plot(band.index, band.estimate, color=COLOURS[0], label="predictive")
+    ax.set_ylim(0, 1.2 * max(heights.sum(0).max(), band.upper.max()))
+    ax.legend(frameon=False, ncols=3, loc="upper center", fontsize="small", columnspacing=1)
+    scene.frame_axes(ax, column, "density")
+    scene.note_omissions(ax, [column])
+    return ax
+
+
+def plot_contours(scene: Scene, pair: list[int], predictive: Predictive, ax: Any) -> Axes:
+    """Shade the regions of highest predictive density in the plane of two columns."""
+
+    def log_density(points: np.ndarray) -> np.ndarray:
+        rows = np.full((len(points), len(scene.table.columns)), np.nan)
+        rows[:, pair] = points
+        return predictive.log_density(rows)
+
+    ax = single_axes(ax)
+    x, y = np.meshgrid(*(np.linspace(*plotting_range(scene.table, c), 120) for c in pair))
+    heights = log_density(np.column_stack([x.ravel(), y.ravel()]))
+    # Simulated rows give levels that also count the mass out of view.
+    simulated = predictive.sample(4000, np.random.default_rng(0))[0][:, pair]
+    levels = np.quantile(log_density(simulated), 1 - np.array(_CONTOUR_MASSES))
+    levels = np.append(levels, max(levels[-1], heights.max()) + 1)
+    shades = plt.get_cmap("Blues")(np.linspace(0.18, 0.62, len(_CONTOUR_MASSES)))
+    ax.contourf(x, y, heights.reshape(x.shape), levels, colors=shades)
+    points = scene.table.values[np.ix_(scene.shown, pair)].T
+    ax.scatter(points[0], points[1], 0.25 * scene.point_area, "black", alpha=0.6, linewidths=0)
+    handles = [
+        Patch(color=shade, label=f"{share:.0%}")
+        for share, shade in zip(_CONTOUR_MASSES, shades, strict=True)
+    ]
+    _legend_beside(ax, handles[::-1], "predictive\nmass")
+    scene.frame_axes(ax, pair[0], pair[1])
+    scene.note_omissions(ax, pair)
+    return ax
+
+
+def _plot_pairs(scene: Scene, columns: list[int], axes: Any) -> np.ndarray:
+    side = len(columns) - 1
+    if axes is None:
+        inches = 1 + 2.3 * side
+        axes = plt.subplots(side, side, figsize=(inches, 0.9 * inches), layout="constrained")[1]
+    axes = np.asarray(axes)
+    if axes.shape != (side, side):
+        raise ValueError(
+            f"{len(columns)} columns need ax of shape ({side}, {side}), as from "
+            f"plt.subplots({side}, {side}). Pass two columns for a single Axes."
+        )
+    for row, place in product(range(side), repeat=2):
+        ax = axes[row, place]
+        if place > row:
+            ax.set_axis_off()
+            continue
+        _plot_pair(scene, [columns[place], columns[row + 1]], ax, 0.5 * scene.point_area)
+        ax.label_outer()
+    scene.note_omissions(axes[0, 0], columns)
+    if 1 < scene.n_clusters <= _MAX_LEGEND:
+        handles = _legend_handles(scene, points=True)
+        axes[0, -1].legend(handles=handles, title="cluster", frameon=False, loc="upper right")
+    return axes
+
+
+def _plot_pair(scene: Scene, pair: list[int], ax: Axes, area: float) -> None:
+    points, labels = scene.table.values[np.ix_(scene.shown, pair)], scene.labels[scene.shown]
+    _scatter(ax, points[:, 0], points[:, 1], labels, area)
+    scene.draw_ellipses(ax, pair)
+    if scene.n_clusters > _MAX_LEGEND:
+        for cluster, (x, y) in enumerate(pd.DataFrame(points).groupby(labels).mean().to_numpy()):
+            write_number(ax, cluster, x, y)
+    scene.frame_axes(ax, pair[0], pair[1])
+
+
+def _plot_histograms(scene: Scene, column: int, ax: Axes) -> None:
+    edges, heights = _histograms(scene, column)
+    grid = np.linspace(*plotting_range(scene.table, column), 1000)
+    shares = np.bincount(scene.labels) / len(scene.labels)
+    for cluster, top in enumerate(heights.cumsum(0)):
+        bottom = top - heights[cluster]
+        ax.stairs(top, edges, baseline=bottom, fill=True, color=colour(cluster), alpha=0.35, lw=0)
+        if scene.gaussians is not None:
+            mean = scene.gaussians.means[cluster, column]
+            sd = np.sqrt(scene.gaussians.spreads[cluster, column, column])
+            peak = shares[cluster] / (sd * np.sqrt(2 * np.pi))
+            near = grid[abs(grid - mean) < 4 * sd]
+            ax.plot(near, peak * np.exp(-0.5 * ((near - mean) / sd) ** 2), color=colour(cluster))
+            if scene.n_clusters > 1:
+                write_number(ax, cluster, mean, 1.01 * peak, va="bottom")
+    ax.set_ylim(0, 1.04 * ax.get_ylim()[1])
+    scene.frame_axes(ax, column, "density")
+
+
+def _histograms(scene: Scene, column: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give bin edges, and each cluster's part of the density in each bin."""
+    values = scene.table.values[:, column]
+    low, high = plotting_range(scene.table, column)
+    width = (high - low) / np.clip(max(2 * np.sqrt(len(values)), 6 * scene.n_clusters), 12, 200)
+    if step := scene.table.resolution[column]:
+        # Bins that held unequal numbers of a rounded column's levels would look like a comb.
+        width = step * max(1, round(width / step))
+        low = values[values >= low].min() - step / 2
+    edges = np.arange(low, high + width, width)
+    seen = ~np.isnan(values)
+    clusters = np.arange(scene.n_clusters + 1)
+    counts = np.histogram2d(scene.labels[seen], values[seen], [clusters, edges])[0]
+    return edges, counts / (seen.sum() * width)
+
+
+def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray, area: float) -> None:
+    for cluster in np.unique(labels):
+        own = labels == cluster
+        ax.scatter(x[own], y[own], area, colour(cluster), marker=marker(cluster), alpha=0.75, lw=0)
+
+
+def _legend_handles(scene: Scene, points: bool) -> list[Line2D]:
+    return [
+        Line2D([], [], color=colour(k), label=str(k), marker=marker(k) if points else "s", ls="")
+        for k in range(scene.n_clusters)
+    ]
+
+
+def _add_legend(scene: Scene, ax: Axes, points: bool) -> None:
+    if 1 < scene.n_clusters <= _MAX_LEGEND:
+        _legend_beside(ax, _legend_handles(scene, points), "cluster")
+
+
+def _legend_beside(ax: Axes, handles: list, title: str) -> None:
+    ax.legend(handles=handles, title=title, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -1,0 +1,172 @@
+"""How a `Fit` shows itself, as text and as HTML."""
+
+import textwrap
+from html import escape
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from parsimix.summaries.clusters.counts import format_set, substantial_size
+
+if TYPE_CHECKING:
+    from parsimix.result import Fit
+
+_WIDTH = 100
+_MAX_CLUSTERS = 15
+_MAX_COLUMNS = 6
+_WEAK_SUPPORT = 0.8
+
+
+class _Report(NamedTuple):
+    title: str
+    facts: dict[str, str]
+    table: pd.DataFrame  # of text
+    notes: list[str]
+
+
+def as_text(fit: "Fit") -> str:
+    """Describe a fit for a terminal."""
+    report = _report(fit)
+    facts = [_wrap(f"{name:<10}", text) for name, text in report.facts.items()]
+    notes = [_wrap("- ", note) for note in report.notes]
+    table = report.table.to_string(line_width=_WIDTH)
+    sections = ["\n".join([report.title, *facts]), table, "\n".join(notes)]
+    return "\n\n".join(filter(None, sections))
+
+
+def as_html(fit: "Fit") -> str:
+    """Describe a fit for Jupyter. Colours are inherited, so that dark themes work."""
+    report = _report(fit)
+    left = 'style="text-align:left;vertical-align:top;padding:2px 10px 2px 0"'
+    facts = "".join(
+        f"<tr><th {left}>{name}</th><td {left}>{escape(text)}</td></tr>"
+        for name, text in report.facts.items()
+    )
+    table = _html_table(report.table)
+    checks = _html_table(fit.diagnostics.table.round({"r_hat": 3, "ess": 0}))
+    notes = "".join(f"<li>{escape(note)}</li>" for note in report.notes)
+    edge = "#0072B2" if fit.converged else "#D55E00"
+    # The classes stop MathJax from reading the $ in a column name as mathematics.
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore" '
+        f'style="border-left:4px solid {edge};padding-left:12px;max-width:60em">'
+        f"<p><strong>{escape(report.title)}</strong></p>"
+        f'<table style="margin-left:0;table-layout:auto">{facts}</table>'
+        f'<div style="overflow-x:auto;margin:8px 0;width:fit-content;max-width:100%">{table}</div>'
+        f"<ul>{notes}</ul><details><summary>Convergence checks</summary>{checks}</details></div>"
+    )
+
+
+def _html_table(frame: pd.DataFrame) -> str:
+    styled = '<table cellpadding="4" style="text-align:right"'
+    return frame.to_html(border=0, na_rep="").replace("<table", styled, 1)
+
+
+def _wrap(lead: str, text: str) -> str:
+    return textwrap.fill(text, _WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _report(fit: "Fit") -> _Report:
+    family, table = fit.mixture.family, fit.mixture.table
+    n_rows, n_columns = table.values.shape
+    sizes = fit._groups["posterior"].sizes
+    chosen = "" if fit.comparison is None else "; chosen automatically, see fit.comparison"
+    facts = {
+        "Family": f"{family.name} ({family.description}){chosen}",
+        "Prior": repr(fit.mixture.partition),
+        "Scaling": _describe_scaling(fit),
+        "Rounding": _describe_steps(fit),
+        "K": _describe_k(fit),
+        "Sampling": f"{_count(sizes['chain'], 'chain')} of {_count(sizes['draw'], 'draw')}"
+        + (", when interrupted. " if fit.interrupted else ". ")
+        + fit.diagnostics.advice,
+    }
+    facts = {name: text for name, text in facts.items() if text}
+    clusters = fit.clusters()
+    notes = [_explain_k(fit), _explain_support(clusters), _explain_cuts(clusters), *table.notes]
+    title = (
+        f"parsimix fit: {_count(fit.n_clusters, 'cluster')} in "
+        f"{_count(n_rows, 'row')} × {_count(n_columns, 'column')}"
+    )
+    return _Report(title, facts, _format_clusters(fit, clusters), list(filter(None, notes)))
+
+
+def _first_few(phrases: list[str]) -> str:
+    rest = len(phrases) - _MAX_COLUMNS
+    return ", ".join(phrases[:_MAX_COLUMNS]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _number(value: float, scale: float) -> str:
+    """Write `value` with enough digits to show a hundredth of `scale`."""
+    decimals = 2 - int(np.floor(np.log10(scale)))
+    if -4 <= decimals <= 6 and abs(value) < 1e12:
+        return f"{value:z.{max(decimals, 0)}f}"
+    digits = 2 + int(np.log10(max(abs(value) / scale, 1)))
+    return f"{value:.{min(digits, 15)}e}"
+
+
+def _describe_scaling(fit: "Fit") -> str:
+    mixture = fit.mixture
+    if not mixture.standardize:
+        return "none: the prior is stated in the data's units"
+    columns = zip(fit.columns, mixture.center, mixture.scale, strict=True)
+    listed = _first_few([f"{name} {_number(c, s)} ± {_number(s, s)}" for name, c, s in columns])
+    shared = mixture.family.one_scale and len(fit.columns) > 1
+    return listed + (" (this family takes one scale for all columns)" if shared else "")
+
+
+def _describe_steps(fit: "Fit") -> str:
+    steps = zip(fit.columns, fit.mixture.table.resolution, strict=True)
+    listed = _first_few([f"{name} {step:.4g}" for name, step in steps if step > 0])
+    return f"values stand for intervals of width: {listed}" if listed else ""
+
+
+def _describe_k(fit: "Fit") -> str:
+    likeliest = fit.k_posterior().nlargest(4).sort_index()
+    listed = ", ".join(f"P({k}) = {p:.2f}" for k, p in likeliest.items() if p >= 0.005)
+    return f"mode {fit.k_mode()}, 90% credible set {format_set(fit.k_credible_set())}; {listed}"
+
+
+def _explain_k(fit: "Fit") -> str:
+    mode, found = fit.k_mode(), fit.n_clusters
+    if mode == found:
+        return ""
+    opening = f"The mode of K is {mode}, but the labels have {_count(found, 'cluster')}"
+    if mode < found:
+        return f"{opening}: draws merge different ones, and the labels keep those apart."
+    size = substantial_size(fit._labels)
+    return (
+        f"{opening}: K also counts components that are tiny or that change from draw to draw. "
+        f"Counting those of {size:,} rows or more, the mode is {fit.k_mode(size)}."
+    )
+
+
+def _explain_support(clusters: pd.DataFrame) -> str:
+    weak = clusters.index[clusters["support"] < _WEAK_SUPPORT].tolist()
+    if not weak:
+        return ""
+    return (
+        f"Weakly supported: {'cluster' if len(weak) == 1 else 'clusters'} {format_set(weak)[1:-1]}"
+        f", merged with another in over {1 - _WEAK_SUPPORT:.0%} of the draws. "
+        f"fit.partition(max_clusters={max(1, len(clusters) - len(weak))}) gives a coarser answer."
+    )
+
+
+def _explain_cuts(clusters: pd.DataFrame) -> str:
+    if len(clusters) <= _MAX_CLUSTERS and clusters.shape[1] <= 3 + _MAX_COLUMNS:
+        return ""
+    return "The table is cut short; fit.clusters() has all of it."
+
+
+def _format_clusters(fit: "Fit", clusters: pd.DataFrame) -> pd.DataFrame:
+    shown = clusters.iloc[:_MAX_CLUSTERS, : 3 + _MAX_COLUMNS]
+    formats = {"size": "{:,}", "support": "{:.2f}", "weight": "{:.3f}"}
+    text = {name: shown[name].map(form.format) for name, form in formats.items() if name in shown}
+    for name, scale in zip(shown.columns[3:], fit.mixture.table.scale, strict=False):
+        text[name] = shown[name].apply(_number, scale=scale)
+    return pd.DataFrame(text).rename_axis(index=None, columns="cluster")

@@ -1,0 +1,150 @@
+"""Read tied values as intervals.
+
+A Gaussian can shrink onto tied values and gain unbounded likelihood. A value that stands for an
+interval offers no such gain, so rounded columns and heaps of one value are given intervals.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from parsimix.tables.scaling import Spread
+
+RATING_LEVELS = 12  # a column with no more levels than this may be a bounded scale
+_ROWS_PER_RATING_LEVEL = 5
+_NEGLIGIBLE_TIES = 1e-3  # the chance that two rows tie, below which rounding is ignored
+_WIDEST_HEAP = 0.25  # in standard deviations
+_HEAP_WINDOW = 4  # levels on each side that a heap must tower over
+
+
+@dataclass(frozen=True, eq=False)
+class Rounding:
+    """The intervals of one column: value ± step/2, except at the listed levels."""
+
+    step: float = 0.0
+    even: bool = False  # whether the levels are whole steps apart
+    tie_chance: float = 0.0  # that two rows hold the same value
+    # One row for each level with an interval of its own, in increasing order:
+    # the smallest and largest value that count as the level, then its lower and upper bound.
+    exceptions: np.ndarray = field(default_factory=lambda: np.empty((0, 4)))
+
+    @property
+    def exact(self) -> bool:
+        """Whether every observed value is a point."""
+        return self.step == 0 and len(self.exceptions) == 0
+
+    def bounds(self, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the lower and upper end of each value's interval; a missing value has no ends."""
+        lower, upper = column - self.step / 2, column + self.step / 2
+        if len(self.exceptions):
+            first, last, below, above = self.exceptions.T
+            level = np.maximum(np.searchsorted(first, column, "right") - 1, 0)
+            listed = (column >= first[level]) & (column <= last[level])
+            lower[listed], upper[listed] = below[level[listed]], above[level[listed]]
+        missing = np.isnan(column)
+        lower[missing], upper[missing] = -np.inf, np.inf
+        return lower, upper
+
+
+def find_rounding(ordered: np.ndarray, spread: Spread, step: float | None) -> Rounding:
+    """Work out a column's intervals from its sorted values. A `step` of None is detected."""
+    bulk = ordered[(ordered >= spread.low) & (ordered <= spread.high)]
+    starts = _level_starts(bulk, spread.noise)
+    if len(starts) == len(bulk):
+        return Rounding(step or 0.0, even=bool(step))
+    counts = np.diff(starts, append=len(bulk))
+    if step == 0:
+        return Rounding(tie_chance=_tie_chance(counts))
+
+    first, last = bulk[starts], bulk[starts + counts - 1]
+    gaps = np.diff(first)
+    even, widths = True, np.zeros(len(counts))
+    if step is None:
+        heaped = _find_heaps(counts)
+        step, even = _detect_step(gaps, counts, heaped)
+        if heaped.any():
+            widths = heaped * np.minimum(counts * np.median(gaps), _WIDEST_HEAP * spread.scale)
+
+    down = up = np.maximum(widths, step) / 2
+    if step and not even:
+        down, up = _reach_neighbours(down, gaps, counts)
+    if step and len(counts) <= min(RATING_LEVELS, len(bulk) / _ROWS_PER_RATING_LEVEL):
+        down, up = _open_ends(down, up, gaps)
+    own = (down > step / 2) | (up > step / 2)
+    first, last = first[own], last[own]
+    exceptions = np.column_stack([first, last, first - down[own], last + up[own]])
+    return Rounding(step, even, _tie_chance(counts), exceptions)
+
+
+def _level_starts(ordered: np.ndarray, noise: float) -> np.ndarray:
+    """Locate the first of each run of equal values."""
+    gaps = np.diff(ordered)
+    # 0.1 + 0.2 and 0.3 are one level, but only if real gaps are plainly of another order.
+    tolerance = 16 * noise
+    apart = gaps > tolerance
+    if not apart.any() or gaps.min(where=apart, initial=np.inf) < 30 * tolerance:
+        apart = gaps > 0
+    return np.flatnonzero(np.r_[True, apart])
+
+
+def _tie_chance(counts: np.ndarray) -> float:
+    n = int(counts.sum())
+    return int(counts @ (counts - 1)) / max(n * (n - 1), 1)
+
+
+def _find_heaps(counts: np.ndarray) -> np.ndarray:
+    """Mark the levels that hold far more rows than the levels around them."""
+    # The longest run that chance produces grows as the logarithm of the number of rows.
+    by_chance = max(4.0, np.log2(counts.sum()))
+    heaped = counts >= by_chance
+    if heaped.any():
+        windows = sliding_window_view(np.pad(counts, _HEAP_WINDOW, "reflect"), 2 * _HEAP_WINDOW + 1)
+        usual = np.median(windows[heaped], axis=1)
+        heaped[heaped] = counts[heaped] >= by_chance + 8 * (usual - 1)
+    return heaped
+
+
+def _detect_step(gaps: np.ndarray, counts: np.ndarray, heaped: np.ndarray) -> tuple[float, bool]:
+    """Give the step that explains a column's ties (0 if none does), and whether it is even."""
+    lattice = _lattice_step(gaps)
+    if len(counts) > RATING_LEVELS and _tie_chance(counts[~heaped]) < _NEGLIGIBLE_TIES:
+        return 0.0, False
+    if np.count_nonzero(counts > 1) < max(2, len(counts) / 4):
+        return lattice, lattice > 0
+
+    # Ties are the rule here. Gaps between well-filled levels show the step best: a stray value
+    # must not shrink it, nor the void between two clusters stretch it.
+    weights = np.minimum(counts[:-1], counts[1:])
+    typical = float(np.quantile(gaps, 0.5, weights=weights, method="inverted_cdf"))
+    return (lattice, True) if typical < 3.5 * lattice else (typical, False)
+
+
+def _lattice_step(gaps: np.ndarray) -> float:
+    """Give the smallest gap if nearly all others are multiples of it, otherwise 0."""
+    unit = gaps[gaps <= 1.1 * gaps.min()].mean()
+    ratios = gaps / unit
+    multiples = np.rint(ratios)
+    whole = np.abs(ratios - multiples) < 0.1
+    return float(gaps[whole].sum() / multiples[whole].sum()) if whole.mean() >= 0.9 else 0.0
+
+
+def _reach_neighbours(
+    half_widths: np.ndarray, gaps: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Widen well-filled levels of an uneven lattice to meet halfway, leaving no false valleys."""
+    before, after = np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]
+    # A gap far wider than the one on the level's other side is a real valley.
+    reach = np.minimum([before, after], 2 * np.minimum(before, after)) / 2
+    down, up = np.maximum(half_widths, reach * (counts >= 2 * _ROWS_PER_RATING_LEVEL))
+    return down, up
+
+
+def _open_ends(down: np.ndarray, up: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Let the ends of a rating scale stand for everything beyond, unless they lie apart from it."""
+    down, up = down.copy(), up.copy()
+    if gaps[0] < 1.5 * (up[0] + down[1]):
+        down[0] = np.inf
+    if gaps[-1] < 1.5 * (up[-2] + down[-1]):
+        up[-1] = np.inf
+    return down, up
