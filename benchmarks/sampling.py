@@ -20,8 +20,8 @@ from threadpoolctl import threadpool_limits
 import parsimix as px
 from parsimix.models.mixture import specify
 from parsimix.samplers.chain import Chain
+from parsimix.samplers.iteration import Moves
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.schedule import Moves
 from parsimix.samplers.warmup import warm_up
 
 
@@ -59,7 +59,7 @@ def _sweep_times(data: np.ndarray) -> dict[str, float]:
     for chain in (bare, twin, whole):
         warm_up(chain, 1)
     for chain in (bare, twin):
-        chain.follow(Moves(blocked_sweeps=1))
+        chain.follow(Moves(blocked_sweep=True))
     with ThreadPoolExecutor(2) as pool:
         cases = {
             "sweep": partial(bare.advance, count),

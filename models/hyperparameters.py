@@ -9,14 +9,29 @@ from pytensor.graph.basic import Variable
 from scipy import stats
 
 
-class GammaPrior(NamedTuple):
-    """The default prior of a hyperparameter that the compiled sampler learns."""
+class Learned(NamedTuple):
+    """A hyperparameter left to its default prior, which both the model and the sampler read here.
 
+    It is `floor` plus the variable `name`, which is gamma or, with a rate of 0, uniform to `upper`.
+    """
+
+    name: str
     shape: float
     rate: float
+    upper: float = np.inf
+    floor: float = 0.0
 
-    def log_density(self, value: Any) -> float:
-        return float(stats.gamma.logpdf(value, self.shape, scale=1 / self.rate).sum())
+    def add(self, **options: Any) -> Any:
+        """Add the variable, untransformed, to the model in context; return the hyperparameter."""
+        prior = (pm.Gamma, self.shape, self.rate) if self.rate else (pm.Uniform, 0, self.upper)
+        variable = prior[0](self.name, *prior[1:], default_transform=None, **options)
+        return self.floor + variable if self.floor else variable
+
+    def log_density(self, variable: Any) -> float:
+        prior = (
+            stats.gamma(self.shape, 0, 1 / self.rate) if self.rate else stats.uniform(0, self.upper)
+        )
+        return float(prior.logpdf(variable).sum())
 
 
 def is_variable(value: Any) -> bool:

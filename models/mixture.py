@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from parsimix.models.components.conflict import check_against_rows
-from parsimix.models.components.families import Family, Form, find_family
-from parsimix.models.components.priors import BroadPrior, ComponentPrior, default_dof, is_positive
-from parsimix.models.hyperparameters import Hyperparameters, is_variable
+from parsimix.models.components.families import Family, find_family
+from parsimix.models.components.priors import BroadPrior, ComponentPrior, is_positive
+from parsimix.models.hyperparameters import Hyperparameters
 from parsimix.models.partitions import builtin as partitions
 from parsimix.models.partitions.builtin import DirichletProcess
 from parsimix.models.partitions.prior import PartitionPrior
@@ -27,15 +27,6 @@ _SAVED_BY_VALUE = {
         partitions.MixtureOfFiniteMixtures,
     )
 }
-
-
-class StandardPrior(NamedTuple):
-    """A component prior on the standardised columns; None where the default is learned."""
-
-    mean: Any  # (d,)
-    kappa: Any
-    dof: Any
-    scale: Any  # (d, d) for an inverse Wishart, else (d,)
 
 
 class Described(PartitionPrior):
@@ -126,7 +117,7 @@ class Mixture:
                 raise prior.error()
             prior.check()
         self.prior.check_for(self.family, self.shape[1])
-        needs_covariance = isinstance(self.prior, BroadPrior) and self.family.form == Form.MATRIX
+        needs_covariance = isinstance(self.prior, BroadPrior) and self.family.full
         if needs_covariance and not is_positive(
             self.table.correlation - 1e-12 * np.eye(self.shape[1])
         ):
@@ -134,36 +125,6 @@ class Mixture:
                 f"For {self.family.name} the broad prior's scale is the data's covariance, which "
                 "is singular here. Use more rows than columns, a diagonal family or another prior."
             )
-
-    def standard_prior(self) -> StandardPrior:
-        """The component prior with defaults filled in. Works on numbers and on variables alike."""
-        prior, family, d = self.prior, self.family, self.shape[1]
-        mean, scale = (
-            value if value is None or is_variable(value) else np.asarray(value, float)
-            for value in (prior.mean, prior.scale)
-        )
-        offset, unit = (np.zeros(d), np.ones(d)) if self.standardize else (self.center, self.scale)
-        mean = np.zeros(d) if mean is None else (mean - offset) / unit
-        dof = default_dof(family, d) if prior.dof is None else prior.dof
-        if isinstance(prior, BroadPrior):
-            dof = d + 2.0 if prior.dof is None else dof
-            if scale is None:
-                scale, unit = self._broad_scale(), self.scale
-        if scale is not None and family.form == Form.MATRIX:
-            scale = (scale if scale.ndim == 2 else scale * np.eye(d)) / np.outer(unit, unit)
-        elif scale is not None:
-            scale = (scale.diagonal() if scale.ndim == 2 else scale) / unit**2
-            if family.one_scale:
-                scale = scale.mean() * np.ones(d)
-        return StandardPrior(mean, prior.kappa, dof, scale)
-
-    def _broad_scale(self) -> np.ndarray:
-        """In the data's units."""
-        covariance = self.table.correlation * np.outer(self.table.scale, self.table.scale)
-        if not self.family.diagonal:
-            return covariance
-        # Taken on the standardised columns, so that a diagonal family stays free of their units.
-        return np.linalg.eigvalsh(covariance / np.outer(self.scale, self.scale))[-1] * self.scale**2
 
     def settings(self) -> dict[str, Any]:
         """Everything but the table, in types that JSON holds."""

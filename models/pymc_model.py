@@ -11,10 +11,10 @@ from pytensor.graph.traversal import ancestors
 
 from parsimix.models import distributions, variables
 from parsimix.models.compat import groups_of
-from parsimix.models.components.covariances import assemble, form_name, part_dims
-from parsimix.models.components.families import Form
-from parsimix.models.components.priors import SPREAD_PRIOR, excess_dof_prior, kappa_limit
+from parsimix.models.components.covariances import assemble, matrix_name, part_dims
+from parsimix.models.components.resolved import resolve
 from parsimix.models.guard import guarded
+from parsimix.models.hyperparameters import Learned
 from parsimix.models.marks import Mark, fingerprints, marks_of
 from parsimix.models.mixture import Mixture
 from parsimix.models.observations import rows
@@ -151,15 +151,13 @@ class _Builder:
 
     def component_prior(self) -> tuple[Any, Any, Any, Any]:
         """Add the learned defaults; return mean, kappa, dof and scale in the data's units."""
-        mean, kappa, dof, scale = self.mixture.standard_prior()
-        unit, matrix = self.mixture.scale, self.family.form == Form.MATRIX
-        if kappa is None:
-            kappa = self.free(pm.Uniform, "kappa", 0, kappa_limit(self.family, self.n, self.d))
-        if dof is None:
-            excess = self.free(pm.Gamma, "excess_dof", *excess_dof_prior(self.d))
-            dof = self.d + 1 + excess
-        if scale is None:
-            spread = self.free(pm.Gamma, "spread", *SPREAD_PRIOR)
+        mean, kappa, dof, scale = resolve(self.mixture)
+        unit, matrix = self.mixture.scale, self.family.full
+        kappa, dof = (
+            value.add() if isinstance(value, Learned) else value for value in (kappa, dof)
+        )
+        if isinstance(scale, Learned):
+            spread = scale.add(shape=self.shapes["spread"], dims=self.dims["spread"] or None)
             scale = dof * spread * (np.eye(self.d) if matrix else np.ones(self.d))
         scale = scale * (np.outer(unit, unit) if matrix else unit**2)
         kappa, dof = (pt.as_tensor(value * np.float64(1)) for value in (kappa, dof))
@@ -167,15 +165,13 @@ class _Builder:
 
     def covariances(self, dof: Any, scale: Any) -> Any:
         """Add the family's parts; return Cholesky factors, or standard deviations if diagonal."""
-        family, name = self.family, form_name(self.family)
-        diagonal = scale.diagonal() if family.form == Form.MATRIX else scale
+        family, name = self.family, matrix_name(self.family)
+        diagonal = scale.diagonal() if family.full else scale
         volume_scale = pt.exp(pt.log(diagonal).mean())
         priors = {
-            name: [
-                (pm.InverseGamma, dof / 2, scale[0] / 2),
-                (pm.InverseGamma, dof / 2, scale / 2),
-                (distributions.inverse_wishart, dof, scale),
-            ][family.form],
+            name: (distributions.inverse_wishart, dof, scale)
+            if family.full
+            else (pm.InverseGamma, dof / 2, (scale[0] if family.spherical else scale) / 2),
             "volumes": (pm.InverseGamma, dof / 2, dof / 2),
             "volume": (pm.InverseGamma, dof / 2, volume_scale / 2),
             "rotation": (distributions.uniform_rotation,),

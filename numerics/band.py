@@ -9,13 +9,27 @@ Inner loops index with `uintp`: numba's test for negative indices would double t
 """
 
 import math
+import sys
 
+import numpy as np
 from numpy import ndarray, uintp
 
 from parsimix.numerics.compiler import inlined, kernel
 
 # Rounding can leave a pivot of a nearly singular matrix at or below zero.
 _SMALLEST_PIVOT = 1e-15
+# A far outlier's squares are singular but for rounding, which may tip them negative. A diagonal
+# that is raised by this share for each column keeps them positive.
+ROUNDING = 8 * sys.float_info.epsilon
+
+
+def to_band(matrices: ndarray) -> ndarray:
+    """Store the lower triangles of (..., d, d) matrices by distance from the diagonal."""
+    j, offset = np.ogrid[: matrices.shape[-1], : matrices.shape[-1]]
+    return np.ascontiguousarray(np.where(offset <= j, matrices[..., j, j - offset], 0.0))
+
+
+from_band = to_band  # offset to column is the same swap as column to offset
 
 
 @inlined
@@ -98,17 +112,23 @@ def factor(matrix: ndarray) -> float:
 
 
 @kernel
+def invert(triangle: ndarray) -> None:
+    """Replace a lower-triangular matrix by its inverse."""
+    for j in range(triangle.shape[0]):
+        inverse = 1.0 / triangle[j, 0]
+        for offset in range(min(j + 1, triangle.shape[1]) - 1, 0, -1):
+            total = 0.0
+            for nearer in range(1, offset + 1):
+                total += triangle[j, nearer] * triangle[uintp(j - nearer), uintp(offset - nearer)]
+            triangle[j, offset] = -total * inverse
+        triangle[j, 0] = inverse
+
+
+@inlined
 def to_root(matrix: ndarray) -> float:
     """Replace a symmetric matrix by its root; return half its log determinant."""
     half_log_determinant = factor(matrix)
-    for j in range(matrix.shape[0]):
-        inverse = 1.0 / matrix[j, 0]
-        for offset in range(min(j + 1, matrix.shape[1]) - 1, 0, -1):
-            total = 0.0
-            for nearer in range(1, offset + 1):
-                total += matrix[j, nearer] * matrix[uintp(j - nearer), uintp(offset - nearer)]
-            matrix[j, offset] = -total * inverse
-        matrix[j, 0] = inverse
+    invert(matrix)
     return half_log_determinant
 
 

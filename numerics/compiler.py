@@ -1,31 +1,31 @@
-"""How kernels are compiled: without allocation, and with their state passed by address."""
+"""How kernels are compiled: without allocation, and to machine code only where Python enters.
 
+This module, `structs` and `lanes` use numba's internals, so ``pyproject.toml`` bounds its version.
+"""
+
+import inspect
+import zlib
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any, TypeVar
+from functools import cached_property, update_wrapper
+from pathlib import Path
+from types import MethodType, SimpleNamespace
+from typing import Any, TypeVar, cast
 
 from numba import njit, types
-from numba.core import cgutils
-from numba.core.codegen import JITCodeLibrary
+from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler import Compiler
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    infer_getattr,
-    intrinsic,
-    lower_getattr_generic,
-    models,
-    register_model,
-)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels never allocate, so reference counting is off: it would dominate small data.
-OPTIONS: dict[str, Any] = {
+_OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "error_model": "numpy",
     "fastmath": {"contract"},
     "no_cfunc_wrapper": True,
 }
+HAS_AVX512 = "+avx512f" in get_host_cpu_features()
+sources = {__file__}  # the files that compiled code is made from
 
 
 class _Fragment(JITCodeLibrary):
@@ -52,90 +52,47 @@ class _FragmentCompiler(Compiler):
         return super().compile_extra(function)
 
 
-def _compile(function: F, **options: Any) -> F:
-    dispatcher = njit(
-        function, no_cpython_wrapper=True, pipeline_class=_FragmentCompiler, **OPTIONS, **options
-    )
-    resolve = dispatcher.get_call_template
-    # numba would compile a kernel again for each constant that it is called with.
-    dispatcher.get_call_template = lambda arguments, keywords: resolve(
-        tuple(types.unliteral(argument) for argument in arguments), keywords
-    )
-    return dispatcher
+class Kernel:
+    """A compiled function, or method of a `Struct`. Called from Python, it compiles on the spot."""
+
+    def __init__(self, function: Any, **options: Any) -> None:
+        update_wrapper(self, function)
+        sources.add(inspect.getfile(function))
+        options |= {"no_cpython_wrapper": True, "pipeline_class": _FragmentCompiler}
+        self.function, self.fragment = function, njit(function, **_OPTIONS, **options)
+        resolve = self.fragment.get_call_template
+        # numba would compile a kernel again for each constant that it is called with.
+        self.fragment.get_call_template = lambda arguments, keywords: resolve(
+            tuple(types.unliteral(argument) for argument in arguments), keywords
+        )
+        self._numba_type_ = types.Dispatcher(self.fragment)
+
+    @cached_property
+    def _whole(self) -> Any:
+        return njit(self.function, nogil=True, **_OPTIONS)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._whole(*arguments)
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
 
 def kernel(function: F) -> F:
-    """Compile a function that only other kernels call; Python wrappers are slow to compile."""
-    return _compile(function)
+    """Compile a function that other kernels call."""
+    return cast(F, Kernel(function))
 
 
 def inlined(function: F) -> F:
     """Compile a small kernel into each of its callers."""
-    return _compile(function, forceinline=True)
+    return cast(F, Kernel(function, forceinline=True))
 
 
-def pasted(function: F) -> F:
-    """Paste a function into its callers' source, since a kernel may not return an array."""
-    return njit(function, inline="always", **OPTIONS)
+def entry(function: F) -> F:
+    """Compile a function that the library calls from Python, and keep the result on disk.
 
-
-class _Reference(types.Type):
-    def __init__(self, target: Any) -> None:
-        self.target = target
-        super().__init__(name=f"Reference({target})")
-
-    @property
-    def mangling_args(self) -> tuple[str, tuple[()]]:
-        return "Reference", ()
-
-
-@register_model(_Reference)
-class _ReferenceModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, reference: _Reference) -> None:
-        pointer = manager.lookup(reference.target).get_value_type().as_pointer()
-        super().__init__(manager, reference, pointer)
-
-
-@infer_getattr
-class _ReferenceFields(AttributeTemplate):
-    key = _Reference
-
-    def generic_resolve(self, reference: _Reference, name: str) -> Any:
-        return reference.target[reference.target.fields.index(name)]
-
-
-@lower_getattr_generic(_Reference)
-def _read_field(context: Any, builder: Any, reference: _Reference, value: Any, name: str) -> Any:
-    position = reference.target.fields.index(name)
-    return builder.load(cgutils.gep_inbounds(builder, value, 0, position))
-
-
-@intrinsic
-def by_reference(typing_context: Any, state: Any) -> Any:
-    """Stand for a named tuple by its address, which is valid until the caller returns.
-
-    numba otherwise passes every field of every array in the tuple, hundreds of words a call.
+    numba's cache watches the function's own file. A digest in its name makes it watch them all.
     """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once_value(builder, arguments[0])
-
-    return _Reference(state)(state), generate
-
-
-def _atomic(operation: str) -> Any:
-    @intrinsic
-    def change(typing_context: Any, counters: Any, position: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            data = context.make_array(counters)(context, builder, arguments[0]).data
-            address = builder.gep(data, [arguments[1]])
-            return builder.atomic_rmw(operation, address, arguments[2], "seq_cst")
-
-        return types.int64(counters, types.intp, types.int64), generate
-
-    return change
-
-
-# These change one entry of an int64 array that threads share, and return what it held before.
-atomic_add = _atomic("add")
-atomic_set = _atomic("xchg")
+    text = b"".join(Path(source).read_bytes() for source in sorted(sources))
+    function.__qualname__ += f"_{zlib.crc32(text, HAS_AVX512):x}"
+    return njit(function, cache=True, nogil=True, **_OPTIONS)

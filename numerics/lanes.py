@@ -13,14 +13,13 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
-from parsimix.numerics.compiler import inlined
+from parsimix.numerics.compiler import HAS_AVX512, inlined
 
 # Four vector registers' worth: fewer leave the arithmetic waiting, and more spill to memory.
-TILE = 32 if "+avx512f" in get_host_cpu_features() else 16
+TILE = 32 if HAS_AVX512 else 16
 Lanes = Any
 
 _FLOATS = ir.VectorType(ir.DoubleType(), TILE)
@@ -248,32 +247,3 @@ def log(x: Lanes) -> Lanes:
     for term in range(1, len(_ATANH_SERIES)):
         series = series * (ratio * ratio) + _ATANH_SERIES[term]
     return series * ratio + (rounded - _ROUNDER) * _LOG_2
-
-
-@inlined
-def squared_distances(tiles: Any, tile: int, root: Any, center: Any) -> Lanes:
-    """Squared length of ``root @ x - center`` for each row x of a tile.
-
-    `root` is a band matrix, `center` is already multiplied by it, and `tiles` holds one
-    row of lanes for each column of each tile.
-    """
-    columns, width = root.shape
-    length = broadcast(0.0)
-    start, paired = tile * columns, columns - columns % 2 if width > 1 else 0
-    # Two rows of a full root at a time share their loads, and hide each other's latency.
-    for j in range(0, paired, 2):
-        upper = broadcast(-center[j])
-        lower = root[j + 1, 0] * load(tiles, start + j + 1) - center[j + 1]
-        for offset in range(j + 1):
-            values = load(tiles, start + j - offset)
-            upper, lower = (
-                upper + root[j, offset] * values,
-                lower + root[j + 1, offset + 1] * values,
-            )
-        length = length + upper * upper + lower * lower
-    for j in range(paired, columns):
-        white = broadcast(-center[j])
-        for offset in range(min(j + 1, width)):
-            white = white + root[j, offset] * load(tiles, start + j - offset)
-        length = length + white * white
-    return length

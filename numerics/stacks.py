@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
+from parsimix.numerics.band import to_band
+
 _BLOCK = 256  # rows whitened together, so that the inner loops vectorise within the cache
 _MAX_CELLS = 2**20  # in one chunk of rows or of results
 
@@ -164,3 +166,10 @@ def _add_densities(
                     peak[row] = terms[row]
                 elif excess > -40:
                     total[row] += np.exp(excess)
+
+
+def roots_of(spreads: np.ndarray) -> np.ndarray:
+    """The roots, in `band` form, of covariances (count, d, d) or of variances (count, d)."""
+    if spreads.ndim == 2:
+        return np.ascontiguousarray(spreads[..., None] ** -0.5)
+    return to_band(np.linalg.inv(np.linalg.cholesky(spreads)))

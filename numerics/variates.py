@@ -27,7 +27,7 @@ def gamma(rng: Generator, shape: float) -> float:
     """Gamma with unit rate (Marsaglia and Tsang 2000), kept above zero."""
     boost = 1.0
     if shape < 1.0:
-        boost = max(uniform(rng) ** (1.0 / shape), 1e-200)
+        boost = max(uniform(rng) ** (1.0 / shape), 1e-200)  # its inverse must stay finite
         shape += 1.0
     level = shape - 1.0 / 3.0
     width = 1.0 / math.sqrt(9.0 * level)
@@ -36,7 +36,7 @@ def gamma(rng: Generator, shape: float) -> float:
         cube = (1.0 + width * z) ** 3
         u = uniform(rng)
         if cube > 0.0 and (
-            u < 1.0 - 0.0331 * z**4
+            u < 1.0 - 0.0331 * z**4  # their squeeze, which saves two logarithms
             or math.log(u) < 0.5 * z * z + level * (1.0 - cube + math.log(cube))
         ):
             return boost * level * cube
@@ -56,9 +56,9 @@ def below(rng: Generator, bound: int) -> int:
 
 
 @kernel
-def reflect_gamma(rng: Generator, shape: float, value: float) -> float:
-    """Mirror a unit-rate gamma about its mode, on the cube root, where it is nearly symmetric."""
-    if shape < 2.0:
+def next_gamma(rng: Generator, shape: float, value: float, mirror: bool) -> float:
+    """Draw a unit-rate gamma, or `mirror` one on its cube root, where it is nearly symmetric."""
+    if not mirror or shape < 2.0:  # below 2 it is so skewed that mirrors are often refused
         return gamma(rng, shape)
     old = value ** (1.0 / 3.0)
     new = 2.0 * (shape - 1.0 / 3.0) ** (1.0 / 3.0) - old
@@ -76,7 +76,7 @@ def accumulate(log_weights: ndarray, count: int) -> float:
     total = 0.0
     for k in range(count):
         gap = log_weights[k] - largest
-        total += math.exp(gap) if gap > -40.0 else 0.0
+        total += math.exp(gap) if gap > -40.0 else 0.0  # less would round away
         log_weights[k] = total
     return largest + math.log(total)
 
@@ -104,7 +104,7 @@ def truncated_normal(rng: Generator, lower: float, upper: float) -> float:
     nearest = max(lower, 0.0)
     rate = 0.5 * (nearest + math.sqrt(nearest * nearest + 4.0))
     for _ in range(_MOST_PROPOSALS):
-        if (upper - lower) * rate < 2.0:
+        if (upper - lower) * rate < 2.0:  # so narrow that a uniform proposal is better
             z = lower + (upper - lower) * uniform(rng)
             drop = 0.5 * (z - nearest) * (z + nearest)
         elif lower < 0.0:
@@ -140,3 +140,13 @@ def von_mises(rng: Generator, concentration: float) -> float:
 @kernel
 def log_gamma_density(value: float, shape: float, rate: float) -> float:
     return shape * math.log(rate * value) - math.log(value) - rate * value - math.lgamma(shape)
+
+
+@kernel
+def log_normal_mass(lower: float, upper: float) -> float:
+    """Log standard normal probability of an interval."""
+    if upper < -lower:
+        lower, upper = -upper, -lower
+    if lower > 30.0:  # erfc underflows at 38, so the tail's leading term takes over
+        return math.log(1.0 - math.exp(lower * (lower - upper))) - 0.5 * lower * lower
+    return math.log(0.5 * (math.erfc(lower * 0.5**0.5) - math.erfc(upper * 0.5**0.5)))

@@ -1,7 +1,7 @@
-"""The conjugate random matrix of a family: one variance, one an axis, or an inverse Wishart.
+"""The conjugate distribution of a covariance, with degrees of freedom and a scale in `band` form.
 
-With prior (dof, scale) and n rows whose squares are B, the posterior is (dof + n, scale + B).
-A sphere's one variance sees all d columns: (dof + n d, scale + tr B).
+A full scale gives the inverse Wishart. A diagonal one gives each variance an inverse gamma with
+shape dof / 2 and scale ``scale[j] / 2``; if `spherical`, all columns share one such variance.
 """
 
 import math
@@ -11,31 +11,30 @@ from numpy.random import Generator
 
 from parsimix.numerics import band
 from parsimix.numerics.compiler import kernel
-from parsimix.numerics.variates import gamma, normal, reflect_gamma
-from parsimix.samplers.state import MATRIX, SPHERE, State
+from parsimix.numerics.variates import gamma, next_gamma, normal
+
+LOG_PI = math.log(math.pi)
 
 
 @kernel
-def add_prior(s: State, squares: ndarray, count: float) -> float:
-    """Turn `squares` into the posterior's scale and return its degrees of freedom."""
+def add_prior(spherical: bool, dof: float, scale: ndarray, n: float, squares: ndarray) -> float:
+    """Turn the `squares` of `n` rows into the posterior's scale; return its degrees of freedom."""
     d = len(squares)
-    if s.now.form != SPHERE:
-        band.combine(1.0, squares, 1.0, s.scale, squares)
-        return s.now.dof + count
-    total = s.scale[0, 0]
-    for j in range(d):
-        total += squares[j, 0]
-    for j in range(d):
-        squares[j, 0] = total
-    return s.now.dof + count * d
+    if not spherical:
+        band.combine(1.0, squares, 1.0, scale, squares)
+        return dof + n
+    band.fill(squares, scale[0, 0] + band.trace(squares))  # one variance sees all d columns
+    return dof + n * d
 
 
 @kernel
-def log_normalizer(s: State, dof: float, half_log_determinant: float) -> float:
-    """The density's normalising constant, less the powers of 2 and pi that cancel in ratios."""
-    d = len(s.scale)
-    if s.now.form != MATRIX:
-        variances = 1 if s.now.form == SPHERE else d
+def log_normalizer(
+    spherical: bool, dof: float, half_log_determinant: float, like: ndarray
+) -> float:
+    """The density's constant for a scale shaped `like` this, less its powers of 2 and pi."""
+    d, width = like.shape
+    if width == 1:
+        variances = 1 if spherical else d
         return variances * (dof * half_log_determinant / d - math.lgamma(0.5 * dof))
     total = dof * half_log_determinant
     for j in range(d):
@@ -44,14 +43,24 @@ def log_normalizer(s: State, dof: float, half_log_determinant: float) -> float:
 
 
 @kernel
-def draw_root(s: State, rng: Generator, dof: float, root: ndarray) -> None:
-    """Replace the root of a scale by the root of a draw from the form (Bartlett)."""
+def log_density(spherical: bool, dof: float, scale: ndarray, root: ndarray, work: ndarray) -> float:
+    """Of the covariance that has this `root`. `work` is scratch of the same shape."""
+    d, width = scale.shape
+    band.to_precision(root, work)
+    total = (dof + width + 1.0) * band.log_determinant(root) - 0.5 * band.trace_product(scale, work)
+    total -= 0.5 * d * (dof * math.log(2.0) + 0.5 * (width - 1) * LOG_PI)
+    band.copy(scale, work)
+    return log_normalizer(spherical, dof, band.factor(work), work) + total / (d if spherical else 1)
+
+
+@kernel
+def draw_root(rng: Generator, spherical: bool, dof: float, root: ndarray) -> None:
+    """Replace the root of a scale by the root of a draw (Bartlett's decomposition)."""
     d, width = root.shape
     diagonal = 0.0
     for j in range(d - 1, -1, -1):
-        if s.now.form != SPHERE or j == d - 1:
-            lost = d - 1 - j if s.now.form == MATRIX else 0
-            diagonal = math.sqrt(2.0 * gamma(rng, 0.5 * (dof - lost)))
+        if not spherical or j == d - 1:
+            diagonal = math.sqrt(2.0 * gamma(rng, 0.5 * (dof - max(width - 1 - j, 0))))
         reach = min(j + 1, width)
         for offset in range(reach):
             root[j, offset] *= diagonal
@@ -62,20 +71,15 @@ def draw_root(s: State, rng: Generator, dof: float, root: ndarray) -> None:
 
 
 @kernel
-def reflect_root(s: State, rng: Generator, dof: float, scale_root: ndarray, root: ndarray) -> None:
+def reflect_root(
+    rng: Generator, spherical: bool, dof: float, scale_root: ndarray, root: ndarray
+) -> None:
     """Mirror the gammas and normals from which `draw_root` would have made `root`."""
     d, width = root.shape
     both = 0.0
     for j in range(d):
-        if s.now.form != SPHERE or j == 0:
-            old = root[j, 0] / scale_root[j, 0]
-            lost = d - 1 - j if s.now.form == MATRIX else 0
-            both = old + math.sqrt(2.0 * reflect_gamma(rng, 0.5 * (dof - lost), 0.5 * old * old))
+        if not spherical or j == 0:
+            old, shape = root[j, 0] / scale_root[j, 0], 0.5 * (dof - max(width - 1 - j, 0))
+            both = old + math.sqrt(2.0 * next_gamma(rng, shape, 0.5 * old * old, True))
         for offset in range(min(j + 1, width)):
             root[j, offset] = both * scale_root[j, offset] - root[j, offset]
-
-
-@kernel
-def mean_scale(s: State) -> float:
-    """Geometric mean of the scale's diagonal: the scale of a shared volume's prior."""
-    return math.exp(band.log_determinant(s.scale) / len(s.scale))

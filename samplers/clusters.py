@@ -1,160 +1,160 @@
-"""Bookkeeping of the partition: each cluster's rows, count, average and scatter."""
+"""The state that all moves share: a partition of the rows, and a component for each cluster."""
 
-import math
-import sys
+import numpy as np
+from numpy.random import Generator
 
-from numpy import ndarray
-
-from parsimix.numerics import band
 from parsimix.numerics.compiler import inlined, kernel
 from parsimix.numerics.lanes import TILE
-from parsimix.samplers.state import State
+from parsimix.numerics.structs import PerBlockAndSlot
+from parsimix.numerics.tiles import Tiles
+from parsimix.samplers.components.interface import Component
+from parsimix.samplers.partition import Partition
 
-_TILE_BITS = TILE.bit_length() - 1
-# A far outlier's squares are singular but for rounding, which may tip them negative. A diagonal
-# that is raised by this share for each column keeps them positive.
-ROUNDING = 8 * sys.float_info.epsilon
-_MOST_SHRINKING = 1e6  # which leaves ten digits
-
-
-@inlined
-def locate(i: int, columns: int) -> tuple[int, int]:
-    """Where row `i` starts in `State.tiles`, and its lane."""
-    return (i >> _TILE_BITS) * columns, i & (TILE - 1)
+# A block is long enough to outweigh handing it over, and more would only lengthen `commit`.
+_BLOCK_ROWS, _MOST_BLOCKS = 4096, 32
+_TALLY = np.dtype([("staged", "i8"), ("n_rows", "i8"), ("row_sum", "i8"), ("size", "f8")])
 
 
-@inlined
-def read_row(s: State, i: int, out: ndarray) -> None:
-    tiles = s.tiles
-    start, lane = locate(i, len(out))
-    for j in range(len(out)):
-        out[j] = tiles[start + j, lane]
+def count_blocks(n: int) -> int:
+    """Threads share a sweep by blocks of rows, whose number depends on the rows alone."""
+    return int(np.clip(-(-n // TILE) * TILE // _BLOCK_ROWS, 1, _MOST_BLOCKS))
 
 
-@kernel
-def clear(s: State, k: int) -> None:
-    s.count[k] = 0.0
-    s.row_sum[k] = 0
-    band.fill(s.average[k], 0.0)
-    band.fill(s.scatter[k], 0.0)
+class Clusters(Partition):
+    """Keeps the partition and the component's statistics in step.
 
+    Rows move singly, or are staged and then committed together. Each block of rows has its own
+    tallies, so threads can take any blocks, and the sums come out the same to the last bit.
+    """
 
-@inlined
-def note_cancellation(s: State, k: int, earlier_trace: float) -> None:
-    """A far outlier that leaves cluster `k` takes the digits of its scatter along."""
-    if earlier_trace > _MOST_SHRINKING * (band.trace(s.scatter[k]) + s.scale[0, 0]):
-        s.now.cancelled = True
+    data: Tiles
+    component: Component
+    tallies: PerBlockAndSlot
+    staged: PerBlockAndSlot  # (TILE,) rows that are not yet in the tally
 
+    def __init__(self, data: Tiles, component: Component) -> None:
+        super().__init__(data.n)
+        self.data, self.component, blocks = data, component, count_blocks(data.n)
+        self.tallies = np.zeros((blocks, 0), _TALLY)
+        self.staged = np.zeros((blocks, 0, TILE), np.int32)
 
-@kernel
-def absorb(s: State, k: int, i: int, sign: float) -> None:
-    """Add row `i` to the statistics of cluster `k`, or take it out if `sign` is -1 (Welford)."""
-    before = s.count[k]
-    after = before + sign
-    if after == 0.0:
-        clear(s, k)
-        return
-    s.count[k] = after
-    s.row_sum[k] += int(sign) * i
-    average, gap = s.average[k], s.vectors[0]
-    read_row(s, i, gap)
-    step = sign / after
-    for j in range(len(gap)):
-        gap[j] -= average[j]
-        average[j] += step * gap[j]
-    earlier = band.trace(s.scatter[k])
-    band.add_outer(s.scatter[k], step * before, gap)
-    note_cancellation(s, k, earlier)
+    @inlined
+    def log_odds(self, k: int, i: int) -> float:
+        """Of row `i` being in cluster `k`, given its mass and parameters."""
+        data = self.data
+        log_density = self.component.log_density(k, data, i)
+        return data.weight(i) * (self.log_mass[k] + data.power * log_density)
 
+    @kernel
+    def log_weight(self, rng: Generator, k: int, fresh: bool) -> float:
+        """The importance weight of slot `k`: its evidence over `Component.propose`.
 
-@kernel
-def move_row(s: State, i: int, k: int) -> None:
-    absorb(s, s.labels[i] + 0, i, -1.0)
-    absorb(s, k, i, 1.0)
-    s.labels[i] = k
+        If all its parameters integrate out, this is the marginal likelihood of its rows.
+        """
+        log_proposal = self.component.propose(rng, k, fresh)
+        return self.component.log_evidence(k) - log_proposal
 
+    @kernel
+    def clear(self, k: int) -> None:
+        self.n_rows[k], self.size[k], self.row_sum[k] = 0, 0.0, 0
+        self.component.clear(k)
 
-@kernel
-def join(s: State, a: int, b: int, out: int) -> None:
-    """Give slot `out` the statistics of clusters `a` and `b` together."""
-    count = s.count[a] + s.count[b]
-    s.count[out] = count
-    s.row_sum[out] = s.row_sum[a] + s.row_sum[b]
-    average, gap = s.average, s.vectors[0]
-    for j in range(len(gap)):
-        gap[j] = average[b, j] - average[a, j]
-        average[out, j] = average[a, j] + gap[j] * s.count[b] / count
-    band.combine(1.0, s.scatter[a], 1.0, s.scatter[b], s.scatter[out])
-    band.add_outer(s.scatter[out], s.count[a] * s.count[b] / count, gap)
+    @kernel
+    def add(self, k: int, i: int, sign: int) -> None:
+        """Count row `i` in slot `k`, or take it out if `sign` is -1. Its label stays."""
+        if self.n_rows[k] + sign == 0:
+            self.clear(k)
+            return
+        self.n_rows[k] += sign
+        self.size[k] += sign * self.data.weight(i)
+        self.row_sum[k] += sign * i
+        self.component.add(k, self.data, i, sign)
 
+    @kernel
+    def move(self, i: int, k: int) -> None:
+        self.add(self.labels[i] + 0, i, -1)  # + 0 widens a label, so that `add` compiles once
+        self.add(k, i, 1)
+        self.labels[i] = k
 
-@kernel
-def copy_slot(s: State, source: int, target: int) -> None:
-    s.row_sum[target], s.drawn[target] = s.row_sum[source], s.drawn[source]
-    for numbers in (s.count, s.volume, s.log_mass, s.log_peak, s.log_peak_without):
-        numbers[target] = numbers[source]
-    for vectors in (s.average, s.mean, s.center):
-        band.copy(vectors[source], vectors[target])
-    for matrices in (s.scatter, s.own_root, s.rotation, s.root, s.axes):
-        band.copy(matrices[source], matrices[target])
+    @kernel
+    def merge(self, k: int, j: int) -> None:
+        """Count the rows of slot `j` in slot `k` too."""
+        self.n_rows[k] += self.n_rows[j]
+        self.size[k] += self.size[j]
+        self.row_sum[k] += self.row_sum[j]
+        self.component.merge(k, self.component, j)
 
+    @kernel
+    def copy(self, source: int, target: int) -> None:
+        self.n_rows[target], self.size[target] = self.n_rows[source], self.size[source]
+        self.row_sum[target], self.drawn[target] = self.row_sum[source], self.drawn[source]
+        self.log_mass[target] = self.log_mass[source]
+        self.component.copy(source, target)
 
-@kernel
-def relabel(s: State, old: int, new: int) -> None:
-    labels = s.labels
-    for i in range(s.now.n):
-        labels[i] = new if labels[i] == old else labels[i]
+    @kernel
+    def relabel(self, old: int, new: int) -> None:
+        labels = self.labels
+        for i in range(self.data.n):
+            labels[i] = new if labels[i] == old else labels[i]
 
+    @kernel
+    def drop(self, k: int) -> None:
+        """Close the gap that cluster `k` leaves, by moving the last cluster into its slot."""
+        self.K -= 1
+        if k != self.K:
+            self.copy(self.K, k)
+            self.relabel(self.K, k)
 
-@kernel
-def drop(s: State, k: int) -> None:
-    """Close the gap that cluster `k` leaves, by moving the last cluster into its slot."""
-    s.now.K -= 1
-    if k != s.now.K:
-        copy_slot(s, s.now.K, k)
-        relabel(s, s.now.K, k)
+    @inlined
+    def stage(self, block: int, k: int, i: int) -> None:
+        """Queue row `i` to join slot `k`, or row ``~i`` to leave it."""
+        tally = self.tallies[block, k]
+        self.staged[block, k, tally.staged] = i
+        tally.staged += 1
+        if tally.staged == TILE:
+            self.flush(block, k)
 
+    @kernel
+    def flush(self, block: int, k: int) -> None:
+        """Add the staged rows to the block's tally."""
+        tally = self.tallies[block, k]
+        if tally.staged == 0:
+            return
+        rows, n_rows, row_sum, size = self.staged[block, k, : tally.staged], 0, 0, 0.0
+        for lane in range(len(rows)):
+            mask = rows[lane] >> 31
+            i, sign = rows[lane] ^ mask, mask | 1
+            n_rows, row_sum = n_rows + sign, row_sum + sign * i
+            size += sign * self.data.weight(i)
+        tally.n_rows, tally.row_sum = tally.n_rows + n_rows, tally.row_sum + row_sum
+        tally.staged, tally.size = 0, tally.size + size
+        self.component.tally(block, k, self.data, rows)
 
-@kernel
-def group_members(s: State) -> None:
-    """List the rows of cluster k in `members`, from ``first[k]`` on."""
-    first, labels, members = s.first, s.labels, s.members
-    end = 0
-    for k in range(s.now.K):
-        end += int(s.count[k])
-        first[k] = end
-    for i in range(s.now.n):
-        first[labels[i]] -= 1
-        members[first[labels[i]]] = i
+    @kernel
+    def commit(self, k: int, blocks: int) -> None:
+        """Apply and empty slot `k`'s tallies of the first `blocks` blocks."""
+        for block in range(blocks):
+            self.flush(block, k)
+            tally = self.tallies[block, k]
+            self.n_rows[k] += tally.n_rows
+            self.size[k] += tally.size
+            self.row_sum[k] += tally.row_sum
+            tally.n_rows, tally.size, tally.row_sum = 0, 0.0, 0
+        self.component.commit(k, blocks)
 
+    @kernel
+    def recount(self) -> None:
+        """Compute all statistics from the labels, which clears accumulated rounding."""
+        for k in range(self.K):
+            self.clear(k)
+        for i in range(self.data.n):
+            self.stage(0, self.labels[i] + 0, i)
+        for k in range(self.K):
+            self.commit(k, 1)
+        self.component.inexact = False
 
-@inlined
-def is_guest(s: State, k: int) -> bool:
-    """Whether cluster `k` is light enough for the sweeps in `guests`."""
-    return s.log_mass[k] < s.now.log_guest_mass
-
-
-@inlined
-def log_cohesion(s: State, k: int) -> float:
-    """The partition prior's factor for a cluster of this size."""
-    return math.lgamma(s.count[k] - s.now.discount) - math.lgamma(1.0 - s.now.discount)
-
-
-@kernel
-def set_squares(s: State, k: int) -> None:
-    """Set `squares` to what cluster `k` says about its covariance, with its mean integrated out."""
-    gap, average, prior_mean = s.vectors[0], s.average[k], s.prior_mean
-    for j in range(len(gap)):
-        gap[j] = average[j] - prior_mean[j]
-    band.copy(s.scatter[k], s.squares)
-    band.add_outer(s.squares, s.now.kappa * s.count[k] / (s.now.kappa + s.count[k]), gap)
-    for j in range(len(gap)):
-        s.squares[j, 0] *= 1.0 + ROUNDING * len(gap)
-
-
-@kernel
-def posterior_mean(s: State, k: int, out: ndarray) -> None:
-    shrinkage = s.now.kappa / (s.now.kappa + s.count[k])
-    average, prior_mean = s.average[k], s.prior_mean
-    for j in range(len(out)):
-        out[j] = average[j] + shrinkage * (prior_mean[j] - average[j])
+    @inlined
+    def mend(self) -> None:
+        """Recount if the statistics have lost their digits."""
+        if self.component.inexact:
+            self.recount()

@@ -114,7 +114,7 @@ class Hyperpriors:
                 total += mixture.partition.for_moves(chain.latent).log_probability(chain.sizes)
             if self._varies(chain, chains, "prior"):
                 chain.set_priors(mixture)
-                total += chain.run(engine.LOG_PRIOR)
+                total += chain.run(engine.LOG_JOINT)
         return total
 
     def _varies(self, chain: Chain, chains: Sequence[Chain], owner: str) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from parsimix.models.mixture import Mixture
 from parsimix.models.variables import filled_values
-from parsimix.samplers.state import from_tiles, to_tiles
+from parsimix.numerics.tiles import Tiles, to_tiles
 
 _LONGEST_PERIOD = 64
 
@@ -48,9 +48,9 @@ class Rows:
         shuffled /= self.mixture.scale
         return shuffled
 
-    def in_data_units(self, tiles: np.ndarray) -> np.ndarray:
-        """The inverse of `standardize`, from a chain's tiles."""
-        values = from_tiles(tiles, self.n, self.d)[self.position]
+    def in_data_units(self, data: Tiles) -> np.ndarray:
+        """The inverse of `standardize`, from a chain's data."""
+        values = data.to_rows()[self.position]
         return values * self.mixture.scale + self.mixture.center
 
     def _period(self) -> int:
@@ -63,7 +63,7 @@ class Rows:
         """One chain's tiles, with each latent cell somewhere in its interval."""
         if not self.cell_period:
             return self.tiles
-        values = from_tiles(self.tiles, self.n, self.d).copy()
+        values = Tiles(self.tiles, self.n, self.d).to_rows().copy()
         for column, lower, upper in zip(values.T, self.lower.T, self.upper.T, strict=True):
             width = np.minimum(upper - lower, 1.0)
             column += width * (rng.random(self.n) - 0.5)
@@ -76,8 +76,8 @@ class Rows:
         lower, upper = self.mixture.bounds() or (self.lower, self.upper)
         return lower < upper, lower[lower < upper], upper[lower < upper]
 
-    def latent_cells(self, tiles: np.ndarray) -> np.ndarray:
+    def latent_cells(self, data: Tiles) -> np.ndarray:
         """The latent values in the data's units and order, row by row."""
         inexact, lower, upper = self._inexact
         # Undoing the standardising can round a value to just outside its interval.
-        return self.in_data_units(tiles)[inexact].clip(lower, upper)
+        return self.in_data_units(data)[inexact].clip(lower, upper)

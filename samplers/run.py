@@ -12,12 +12,13 @@ import numpy as np
 import xarray as xr
 
 from parsimix.models.mixture import Mixture
-from parsimix.samplers import engine, trace
-from parsimix.samplers.chain import Chain, Draw, wait_for
+from parsimix.samplers import trace
+from parsimix.samplers.chain import Chain, Draw
 from parsimix.samplers.hyperpriors import StandaloneHyperpriors
 from parsimix.samplers.numbering import Numbering
 from parsimix.samplers.resources import check_bytes, count_threads
 from parsimix.samplers.rows import Rows
+from parsimix.samplers.threads import wait_for
 from parsimix.samplers.warmup import resume, warm_up
 
 _ROUND_WORK = 5e7  # chains take turns of this length, so an interrupt finds them level
@@ -82,17 +83,17 @@ class _Worker:
                 self.tune_left -= 1
                 continue
             # The last draw is whole, so that a later run can go on from it.
-            arrays, labels = (
+            parameters, labels = (
                 self._keeps(len(draws), n) or len(draws) == total - 1 for n in self.strides
             )
             others = priors.named_values(self.point) if priors else None
-            draws.append(chain.snapshot(arrays, labels, others))
+            draws.append(chain.snapshot(parameters, labels, others))
 
     def _keeps(self, position: int, stride: int) -> bool:
         return position == 0 or (self.run.n_earlier + position) % stride == 0
 
     def _thin(self, *strides: int) -> None:
-        for field, old, new in zip(("arrays", "labels"), self.strides, strides, strict=True):
+        for field, old, new in zip(("parameters", "labels"), self.strides, strides, strict=True):
             if new > old:
                 for s, draw in enumerate(self.draws):
                     if not self._keeps(s, new):
@@ -149,16 +150,15 @@ class Run:
 
     def _each(self, pool: Executor, function: Callable[..., None], *arguments: Any) -> None:
         """Kernels run in the pool even on one core, so that this thread hears an interrupt."""
-        chains = [worker.chain for worker in self.workers]
+        partitions = [worker.chain.clusters for worker in self.workers]
         together: Sequence[list[_Worker]] = [self.workers]
         if self.side_by_side == 1:
             together = [[worker] for worker in self.workers]
         for workers in together:
-            wait_for([pool.submit(function, worker, *arguments) for worker in workers], chains)
+            wait_for([pool.submit(function, worker, *arguments) for worker in workers], partitions)
 
     def _start(self, pool: Executor) -> None:
         self.mixture.check()
-        engine.load()
         self.rows = Rows(self.mixture)
         self.priors = StandaloneHyperpriors(self.mixture) if self.mixture.variables else None
         seed = self.settings["seed"]
@@ -167,7 +167,7 @@ class Run:
         self.workers = [_Worker(self, index, rng) for index, rng in enumerate(rngs)]
         self._each(pool, _Worker.start)
         if not self.earlier:
-            first = self.workers[0].chain.snapshot(arrays=False)
+            first = self.workers[0].chain.snapshot(parameters=False)
             for worker in self.workers:
                 worker.chain.numbering = Numbering(first.slots[first.labels])
 

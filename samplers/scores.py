@@ -1,50 +1,65 @@
-"""Densities of the present state, for diagnostics, for ranking and for users' hyperpriors."""
+"""Densities of a chain's present state, for diagnostics and for ranking. No move reads them.
 
-import math
+By Chib's (1995) identity, integrating a parameter out multiplies a density by its prior over its
+conditional. The logs of such ratios, averaged over draws, estimate what that would add.
+"""
 
+import numpy as np
+from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import band
-from parsimix.numerics import wishart as forms
 from parsimix.numerics.compiler import kernel
 from parsimix.numerics.lanes import TILE
-from parsimix.numerics.variates import log_gamma_density
-from parsimix.samplers.clusters import copy_slot, log_cohesion
-from parsimix.samplers.components.gaussian.evidence import log_evidence, log_weight
-from parsimix.samplers.state import SPHERE, State
+from parsimix.numerics.structs import Struct
+from parsimix.samplers.clusters import Clusters
+from parsimix.samplers.observations import Observation, survey
+from parsimix.samplers.row_densities import RowDensities
 
 
-@kernel
-def measure(s: State, rng: Generator) -> None:
-    """Total what the last blocked sweep saw, and score the partition."""
-    now, sums = s.now, s.tile_sums
-    log_likelihood = label_entropy = 0.0
-    for tile in range((now.n + TILE - 1) // TILE):
-        log_likelihood += sums[tile, 0]
-        label_entropy += sums[tile, 1]
-    now.log_partition, now.log_evidence = s.log_v[now.K], 0.0
-    for k in range(now.K):
-        if now.halted:
-            return
-        now.log_partition += log_cohesion(s, k)
-        # Fresh importance weights are low on average, so a poor proposal never flatters a family.
-        copy_slot(s, k, now.capacity)
-        now.log_evidence += log_weight(s, rng, now.capacity, True)
-    now.log_likelihood = log_likelihood - now.n * now.log_total_mass
-    now.label_entropy = label_entropy
+class Scores(Struct):
+    log_likelihood: float  # of the mixture, in the last blocked sweep
+    label_entropy: float
+    log_partition: float  # its prior
+    log_evidence: float  # of the rows given the partition, what is shared and the latent cells
+    log_shared_ratio: float  # integrates out what is shared
+    log_cell_ratio: float  # and the cells, so that models are ranked on what was recorded
+    missing: ndarray  # the columns of one row
 
+    def __init__(self, d: int) -> None:
+        self.missing = np.zeros(d, np.int64)
 
-@kernel
-def log_density_given_prior(s: State) -> float:
-    """Log density of the rows and of all that does not integrate out, given the component prior."""
-    now, d = s.now, len(s.scale)
-    total = 0.0
-    for k in range(now.K):
-        total += log_evidence(s, k)
-    if now.shared_volume:
-        total += log_gamma_density(1.0 / now.volume, 0.5 * now.dof, 0.5 * forms.mean_scale(s))
-    if not now.own_form:
-        kernel_part = now.dof * (now.shared_log_root - 0.5 * d * math.log(2.0))
-        kernel_part -= 0.5 * band.trace_product(s.scale, s.shared_precision)
-        total += now.prior_normalizer + (kernel_part / d if now.form == SPHERE else kernel_part)
-    return total
+    @property
+    def log_marginal(self) -> float:
+        """A noisy estimate of log p(recorded rows | partition)."""
+        return self.log_evidence + self.log_shared_ratio + self.log_cell_ratio
+
+    @kernel
+    def measure(self, clusters: Clusters, rng: Generator, densities: RowDensities) -> None:
+        self.log_likelihood = self.label_entropy = self.log_evidence = 0.0
+        for tile in range((clusters.data.n + TILE - 1) // TILE):
+            self.log_likelihood += densities.sums[tile, 0]
+            self.label_entropy += densities.sums[tile, 1]
+        self.log_partition = clusters.log_v[clusters.K]
+        for k in range(clusters.K):
+            if clusters.halted:
+                return
+            self.log_likelihood -= clusters.size[k] * densities.log_total_mass
+            self.log_partition += clusters.log_cohesion(clusters.size[k])
+            # Fresh importance weights are low on average, so a poor proposal flatters no model.
+            clusters.copy(k, clusters.capacity)
+            self.log_evidence += clusters.log_weight(rng, clusters.capacity, True)
+        self.log_shared_ratio = clusters.component.log_shared_ratio(clusters)
+
+    @kernel
+    def measure_cells(self, clusters: Clusters, seen: Observation) -> None:
+        data, component, total = clusters.data, clusters.component, 0.0
+        for i in range(data.n):
+            if clusters.halted:
+                return
+            k, (n_missing, n_coarse) = clusters.labels[i] + 0, survey(seen, i, self.missing)
+            if n_missing:
+                total += component.log_marginal(k, data, i, self.missing[:n_missing])
+                total -= data.factors(i)[0] * component.log_density(k, data, i)
+            if n_coarse:
+                total += component.log_coarse_ratio(k, data, i, seen)
+        self.log_cell_ratio = total

@@ -61,8 +61,10 @@ class Trace:
         self.numbers = np.arange(first, first + count)
         self.draws = [draw for chain in chains for draw in chain[:count]]
         self.placement = export.place(self.draws)
-        self.held = {field: self._holding(field) for field in ("labels", "arrays")}
-        self.last_whole = self.held["labels"][np.isin(self.held["labels"], self.held["arrays"])][-1]
+        self.held = {field: self._holding(field) for field in ("labels", "parameters")}
+        self.last_whole = self.held["labels"][
+            np.isin(self.held["labels"], self.held["parameters"])
+        ][-1]
         self.n_slots = self._choose_truncation()
 
     def _choose_truncation(self) -> int:
@@ -86,11 +88,11 @@ class Trace:
         mixture, rows, n_slots = self.mixture, self.rows, self.n_slots
         earlier = variables_of(self.earlier)
         with_labels = self._kept("labels", earlier.get("labels"), rows.n, LABEL_LIMIT)
-        with_arrays = with_labels
+        with_parameters = with_labels
         if components:
             size = n_slots * slot_bytes(mixture)
-            with_arrays = self._kept("arrays", earlier.get("means"), size, COMPONENT_BYTES)
-        in_full = np.intersect1d(with_labels, with_arrays)
+            with_parameters = self._kept("parameters", earlier.get("means"), size, COMPONENT_BYTES)
+        in_full = np.intersect1d(with_labels, with_parameters)
         everything = np.arange(self.numbers[-1] + 1)
 
         def gather(numbers: np.ndarray, make: Any) -> dict[str, xr.DataArray]:
@@ -100,7 +102,7 @@ class Trace:
         found = gather(everything, partial(export.scalar_variables, mixture))
         found |= gather(with_labels, self._labels)
         if components:
-            found |= gather(with_arrays, self._components)
+            found |= gather(with_parameters, self._components)
         stats = self._joined(everything, self._statistics, self.earlier.get("sample_stats", {}))
         attrs = {"inference_library": "parsimix", "inference_library_version": version("parsimix")}
         others = {

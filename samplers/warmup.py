@@ -8,13 +8,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from parsimix.models.components.families import Turn
 from parsimix.samplers import engine
+from parsimix.samplers.birth_proposals import tune_births, tune_pair_births
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.moves.birth_proposals import aim_births, aim_pair_births
+from parsimix.samplers.iteration import Moves
 from parsimix.samplers.restore import restore
-from parsimix.samplers.schedule import Moves
-from parsimix.samplers.state import from_tiles
 
 _FIRST_ROWS = 2000
 _STAGE_WORK = 1e9
@@ -27,7 +25,7 @@ def warm_up(chain: Chain, index: int) -> None:
     total = chain.rows.n
     n = total if total < 2 * _FIRST_ROWS else _FIRST_ROWS
     many = int(np.clip(3 * np.sqrt(n), 1, max(n // 3, 2)))
-    if chain.family.turn == Turn.OWN:  # rotations of clusters with few rows are slow to merge
+    if chain.mixture.family.own_rotation:  # rotations of clusters with few rows are slow to merge
         many = min(many, max(n // (2 * chain.rows.d), 8))
     k = round(many ** (0, 1, 1 / 3, 2 / 3)[index % 4])
     _start(chain, n, k, 1.0)
@@ -38,12 +36,12 @@ def warm_up(chain: Chain, index: int) -> None:
     rivals: list[tuple[int, float | np.ndarray]] = [(many, 1.0)] if k < many else []
     if units.min() < 0.2:
         rivals.append((many, units))
-    if k > 1 and chain.family.turn == Turn.OWN:  # merges do stall in many columns
+    if k > 1 and chain.mixture.family.own_rotation:  # merges do stall in many columns
         rivals.append((1, 1.0))
     elif k == many and chain.n_clusters > max(many / 2, 8):
         rivals.append((4, 1.0))
     for rival_k, metric in rivals:
-        own = chain.state.labels[:n].copy()
+        own = chain.clusters.labels[:n].copy()
         _start(chain, n, rival_k, metric)
         rival, rival_noise = _settle(chain, 16)
         if rival > score + _DECISIVE + noise + rival_noise:
@@ -55,7 +53,7 @@ def warm_up(chain: Chain, index: int) -> None:
         n = min(4 * n, total)
         _admit(chain, n)
         _settle(chain, 8)
-    _aim(chain)
+    _tune(chain)
 
 
 def resume(chain: Chain, draw: Mapping[str, np.ndarray]) -> None:
@@ -63,13 +61,13 @@ def resume(chain: Chain, draw: Mapping[str, np.ndarray]) -> None:
     restore(chain, draw)
     chain.replan()
     chain.advance(1)  # a sweep finds the rows of low density
-    _aim(chain)
+    _tune(chain)
 
 
-def _aim(chain: Chain) -> None:
-    aim_births(chain)
+def _tune(chain: Chain) -> None:
+    tune_births(chain)
     if chain.schedule.moves.pair_births:
-        aim_pair_births(chain)
+        tune_pair_births(chain)
 
 
 def _start(chain: Chain, n: int, k: int, metric: float | np.ndarray) -> None:
@@ -78,8 +76,8 @@ def _start(chain: Chain, n: int, k: int, metric: float | np.ndarray) -> None:
     possible = np.flatnonzero(np.isfinite(prior.log_v_table(n, min(chain.most_clusters, k + 256))))
     if not len(possible):
         raise ValueError(f"{prior!r} allows no number of clusters up to {chain.most_clusters}.")
-    k = possible[np.abs(possible - k).argmin()]
-    rows = from_tiles(chain.state.tiles, n, chain.rows.d) * metric
+    k, chain.data.n = possible[np.abs(possible - k).argmin()], n
+    rows = chain.data.to_rows() * metric
     labels, distances = np.zeros(n, np.int32), np.full(n, np.inf)
     seed = chain.rng.integers(n)
     for label in range(k):
@@ -107,19 +105,15 @@ def _settle(chain: Chain, rounds: int) -> tuple[float, float]:
         chain.replan(searching=True)
         chain.run(engine.RECOUNT)
         chain.advance(int(np.clip(_STAGE_WORK / rounds / chain.schedule.work, 1, 6)))
-        now = chain.state.now
-        scores.append(
-            now.log_evidence + now.log_partition + now.occam + now.cell_occam + now.label_entropy
-        )
+        found = chain.sampler.scores
+        scores.append(found.log_marginal + found.log_partition + found.label_entropy)
     chain.replan()
     return float(np.mean(scores[-4:])), float(np.std(scores[-4:]))
 
 
 def _admit(chain: Chain, n: int) -> None:
     """Take in more rows, labelled by the present clusters."""
-    state, before = chain.state, int(chain.state.now.n)
-    kept = state.labels[:before].copy()
-    state.now.n, state.first[:], state.progress[:] = n, -1, 0
-    chain.follow(Moves(blocked_sweeps=1))
-    chain.run(engine.ITERATE, -3, -2)  # the half of an iteration that is the sweep
-    chain.set_labels(np.concatenate([kept, state.labels[before:n]]))
+    labels, before = chain.clusters.labels, chain.data.n
+    kept, chain.data.n = labels[:before].copy(), n
+    chain.run(engine.ASSIGN)
+    chain.set_labels(np.concatenate([kept, labels[before:n]]))

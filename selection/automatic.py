@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from parsimix.models.components.families import FAMILIES, Family, Turn
+from parsimix.models.components.families import FAMILIES, Family
 from parsimix.models.mixture import Mixture
 from parsimix.samplers.progress import progress_bar
 from parsimix.samplers.run import check_memory
@@ -32,7 +32,7 @@ def eligible_families(mixture: Mixture) -> list[Family]:
     if n < 2 * d:  # too few rows to see correlations within clusters
         families = [family for family in families if family.diagonal]
     if d > _MOST_TURNED_COLUMNS:  # rotations of so many axes mix too slowly to rank
-        families = [family for family in families if family.turn == Turn.NONE]
+        families = [family for family in families if not family.rotated]
     return [family for family in families if _is_possible(replace(mixture, family=family))]
 
 

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import logsumexp
 
 from parsimix.models.components.families import FAMILIES
-from parsimix.models.components.priors import kappa_limit
+from parsimix.models.components.resolved import default_kappa
 from parsimix.models.mixture import Mixture
-from parsimix.samplers import engine, export
+from parsimix.samplers import export
 from parsimix.samplers.chain import Chain
+from parsimix.samplers.iteration import Moves
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.schedule import Moves
 
 _WORK = 5e7
 _BATCHES = 6
@@ -30,12 +30,11 @@ def integrated_likelihood(mixture: Mixture, labels: np.ndarray, seed: int) -> Sc
     What is conjugate integrates by formula. The rest is averaged over a short chain that holds
     the labels still. `mixture` must have numbers or defaults for its hyperparameters.
     """
-    engine.load()
     rows = Rows(mixture)
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     chain = Chain(mixture, rows, np.random.default_rng([seed, 2]))
     if mixture.prior.kappa is None:  # one prior on the means for all, so that covariances decide
-        chain.state.now.kappa_limit = kappa_limit(FAMILIES["VVV"], *mixture.shape)
+        chain.component.prior.of_kappa.take(default_kappa(FAMILIES["VVV"], *mixture.shape))
     chain.set_labels(labels[rows.order])
     chain.guess_parameters()
     chain.replan()
@@ -45,7 +44,7 @@ def integrated_likelihood(mixture: Mixture, labels: np.ndarray, seed: int) -> Sc
     draws = []
     for _ in range(_BATCHES * each):
         chain.advance(3)
-        draws.append(chain.snapshot(arrays=False, labels=False))
+        draws.append(chain.snapshot(parameters=False, labels=False))
     batches = export.statistics(rows, draws)["log_evidence"].reshape(_BATCHES, -1).mean(axis=1)
     priors = mixture.partition.from_prior()
     log_prior = logsumexp([prior.log_probability(sizes) for prior in priors], b=1 / len(priors))

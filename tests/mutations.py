@@ -19,7 +19,7 @@ JOINT = "test_joint_distribution.py::test_every_family_with_learned_hyperparamet
 FIXED = "test_joint_distribution.py::test_a_fixed_scale_with_learned_dof"
 CELLS = "test_joint_distribution.py::test_missing_and_rounded_cells"
 GUESTS = "test_enumeration.py::test_long_moves_agree_with_the_collapsed_sweep[guests]"
-LONG_GUESTS = "test_enumeration.py::test_guest_sweeps_at_length"
+LONG_GUESTS = "test_enumeration.py::test_light_sweeps_at_length"
 SHAPE = "test_sweeps.py::test_a_shape_follows_its_posterior"
 MIRROR = "test_sweeps.py::test_mirrored_parameters_follow_their_conditional"
 
@@ -28,8 +28,8 @@ MUTANTS = {
     "collapsed": ("collapsed", "log(others - s.now.discount)", "log(others)", f"{ALONE}[VVI]"),
     "blocked": ("blocked", "if_less(first[k], rank,", "if_less(-1.0, rank,", f"{ALONE}[VII]"),
     "opposite": ("blocked", "allowed + share * odds", "allowed + 0.5 * odds", f"{ALONE}[VII]"),
-    "guests_join": ("guests", " - math.log(s.count[k] - s.now.discount)", "", GUESTS),
-    "guests_leave": ("guests", "s.count[k] - 1 - s.now", "s.count[k] - s.now", LONG_GUESTS),
+    "guests_join": ("light", " - math.log(s.count[k] - s.now.discount)", "", GUESTS),
+    "guests_leave": ("light", "s.count[k] - 1 - s.now", "s.count[k] - s.now", LONG_GUESTS),
     "births": ("births", " + (count[old] == 2.0)", "", SPARSE),
     "pairs": ("births", " + log_cohesion(s, k)", "", f"{ALONE}[VVV]"),
     "split": ("split_merge", "size * (size - 1.0)", "size * size", f"{ALONE}[VVV]"),

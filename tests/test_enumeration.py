@@ -7,10 +7,11 @@ from scipy.special import logsumexp, softmax
 
 import parsimix as px
 from parsimix.models.mixture import specify
+from parsimix.samplers.birth_proposals import tune_pair_births
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.moves.birth_proposals import aim_pair_births
+from parsimix.samplers.components.gaussian.costs import scores_tiles_exactly
+from parsimix.samplers.iteration import Moves
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.schedule import Moves, sweeps_guests
 from parsimix.samplers.warmup import warm_up
 from parsimix.selection.integration import integrated_likelihood
 
@@ -28,9 +29,9 @@ MOVES = {
     "split_merge": Moves(split_merges=4, split_period=1),
     "births": Moves(births=8),
     # The blocked sweep keeps K, so it needs one birth or death to reach every partition.
-    "blocked": Moves(births=1, blocked_sweeps=1),
-    "guests": Moves(births=1, blocked_sweeps=1, guest_sweeps=4, log_guest_mass=0.5),
-    "pairs": Moves(births=1, blocked_sweeps=1, pair_births=12),
+    "blocked": Moves(births=1, blocked_sweep=True),
+    "light": Moves(births=1, blocked_sweep=True, light_sweeps=4, light_mass=1.6),
+    "pairs": Moves(births=1, blocked_sweep=True, pair_births=12),
 }
 
 
@@ -63,12 +64,12 @@ def sample_with(mixture, moves, draws):
     rows = Rows(mixture)
     chain = Chain(mixture, rows, np.random.default_rng(0))
     warm_up(chain, 0)
-    aim_pair_births(chain)
+    tune_pair_births(chain)
     chain.follow(moves)
     labels = np.empty((draws, rows.n), int)
     for draw in labels:
         chain.advance(10)
-        draw[:] = chain.state.labels[rows.position]
+        draw[:] = chain.clusters.labels[rows.position]
     return labels
 
 
@@ -95,7 +96,7 @@ def test_fit_follows_the_posterior_under_every_partition_prior(family, d, log_pr
 def test_each_move_alone_follows_the_posterior(family, log_priors):
     case = Case(family, 3)
     mixture = specify(case.x, family, PRIORS["py"][0], **case.options, resolution=0)
-    applies = dict.fromkeys(("guests", "pairs"), sweeps_guests(mixture.family))
+    applies = dict.fromkeys(("light", "pairs"), scores_tiles_exactly(mixture.family))
     applies["collapsed"] = mixture.family.conjugate
     for name, moves in MOVES.items():
         if applies.get(name, True):
@@ -110,11 +111,11 @@ def test_rotations_proposed_in_four_columns(family, log_priors):
     case.assert_matches(sample_with(mixture, MOVES["split_merge"], 3000), log_priors["py"])
 
 
-def test_guest_sweeps_at_length(log_priors):
+def test_light_sweeps_at_length(log_priors):
     """The blocked sweep that they need does much of their work, and hides a small fault."""
     case = Case("VVV", 3)
     mixture = specify(case.x, "VVV", PRIORS["py"][0], **case.options, resolution=0)
-    case.assert_matches(sample_with(mixture, MOVES["guests"], 30_000), log_priors["py"])
+    case.assert_matches(sample_with(mixture, MOVES["light"], 30_000), log_priors["py"])
 
 
 def test_births_under_a_sparse_prior():
@@ -152,10 +153,10 @@ def _shares_of_largest(moves):
 @pytest.mark.parametrize(
     "moves",
     [
-        Moves(split_merges=6, split_period=1, blocked_sweeps=1),
-        Moves(births=4, blocked_sweeps=1, guest_sweeps=2, log_guest_mass=4.0),
+        Moves(split_merges=6, split_period=1, blocked_sweep=True),
+        Moves(births=4, blocked_sweep=True, light_sweeps=2, light_mass=55),
     ],
-    ids=["splits", "guests"],
+    ids=["splits", "light"],
 )
 def test_long_moves_agree_with_the_collapsed_sweep(moves):
     """Six rows never fill a tile or reach a split's checkpoints, so 300 are set against a sweep."""

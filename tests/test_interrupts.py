@@ -9,14 +9,12 @@ import pytest
 
 import parsimix as px
 from parsimix.models.mixture import specify
-from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain
+from parsimix.samplers.iteration import Moves
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.run import Run
-from parsimix.samplers.schedule import Moves
 from parsimix.samplers.warmup import warm_up
-from parsimix.selection import candidates
-from parsimix.selection import stopping as sampling
+from parsimix.selection import candidates, stopping
 
 DATA = px.datasets.faithful()
 QUIET = {"random_seed": 0, "progressbar": False}
@@ -52,7 +50,7 @@ def test_while_sampling(cores, interrupt):
     assert count_draws(fit.extend(5)) == count_draws(fit) + 5
 
 
-@pytest.mark.parametrize("owner, name", [(sampling, "diagnose"), (Run, "groups")])
+@pytest.mark.parametrize("owner, name", [(stopping, "diagnose"), (Run, "groups")])
 def test_while_convergence_is_checked(owner, name, interrupt):
     interrupt(owner, name, 1)
     fit = px.fit(DATA, "VVV", **QUIET)
@@ -105,7 +103,6 @@ def test_sensitivity_and_the_estimator_stop(interrupt):
 
 def warm_chain(family="VVV"):
     mixture = specify(DATA, family)
-    engine.load()
     chain = Chain(mixture, Rows(mixture), np.random.default_rng(0))
     warm_up(chain, 0)
     return chain
@@ -117,7 +114,7 @@ def warm_chain(family="VVV"):
         (Moves(split_merges=10**12, split_period=1), 1),
         (Moves(births=10**12), 1),
         (Moves(collapsed_rows=10**12), 1),
-        (Moves(blocked_sweeps=1, cell_period=1), 10**12),
+        (Moves(blocked_sweep=True, cell_period=1), 10**12),
     ],
 )
 def test_a_kernel_that_would_run_for_days_is_halted(moves, iterations):
@@ -133,7 +130,8 @@ def test_a_kernel_that_would_run_for_days_is_halted(moves, iterations):
 @pytest.mark.parametrize("family", ["VVV", "VEI", "EVE", "VEV", "EVV"])
 def test_a_state_that_is_not_finite_ends_in_an_error(family, spoilt):
     chain = warm_chain(family)
-    chain.follow(Moves(272 * chain.family.conjugate, 4, 1, 4, 1, 1))
-    chain.state.prior_mean[0] = spoilt
+    chain.follow(Moves(split_merges=4, split_period=1, births=4, blocked_sweep=True, cell_period=1))
+    chain.sampler.moves.collapsed_rows = 272 * chain.mixture.family.conjugate
+    chain.component.prior.mean[0] = spoilt
     with pytest.raises(FloatingPointError, match="overflowed"):
         chain.advance(50)

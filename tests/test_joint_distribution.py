@@ -14,7 +14,7 @@ from parsimix.checking import compare_with_prior
 from parsimix.models.compat import ess_and_rhat
 from parsimix.models.mixture import specify
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.schedule import Moves
+from parsimix.samplers.iteration import Moves
 
 FIXED_SCALE = px.ComponentPrior(scale=2.0)
 PARTITIONS = (
@@ -94,7 +94,7 @@ def _record(values):
 
 @pytest.mark.parametrize("family", ["VVV", "VEI"])
 def test_missing_and_rounded_cells(family):
-    moves = Moves(births=2, blocked_sweeps=1, cell_period=1)
+    moves = Moves(births=2, blocked_sweep=True, cell_period=1)
     rng = np.random.default_rng(0)
     check = compare_with_prior(_mixture(family, 3), 15_000, rng, recorder=_record, moves=moves)
     assert check, check
@@ -146,9 +146,9 @@ def test_a_sampler_whose_scale_follows_dof_fails(monkeypatch):
     advance = Chain.advance
 
     def rescaling_the_fixed_scale(self, *arguments):
-        before = float(self.state.now.dof)
+        before = self.component.prior.dof
         advance(self, *arguments)
-        self.state.scale[:] *= self.state.now.dof / before
+        self.component.prior.scale[:] *= self.component.prior.dof / before
 
     monkeypatch.setattr(Chain, "advance", rescaling_the_fixed_scale)
     check = px.check_sampler("VVV", prior=FIXED_SCALE, draws=2000, random_seed=0)

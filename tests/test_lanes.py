@@ -1,13 +1,13 @@
 """The vector arithmetic under the blocked sweep."""
 
 import numpy as np
-from numba import njit
 from scipy import stats
 
 from parsimix.numerics import lanes
+from parsimix.numerics.compiler import kernel
 
 
-@njit
+@kernel
 def _evaluate(positive, logs, exps, uniforms):
     for row in range(len(positive)):
         lanes.store(logs, row, lanes.log(lanes.load(positive, row)))

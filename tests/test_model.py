@@ -238,9 +238,9 @@ def _edited_builder(monkeypatch, right, wrong):
 @pytest.mark.parametrize(
     "family, right, wrong, named",
     [
-        ("VVV", 'pm.Gamma, "spread", *SPREAD_PRIOR', 'pm.Uniform, "spread", 5, 6', "'spread'"),
-        ("VVV", "self.d + 1 + excess", "self.d + 1.1 + excess", "'covariances'"),
-        ("VII", '"kappa", 0, kappa', '"kappa", 0, 2 * kappa', "'kappa'"),
+        ("VVV", "scale.add(", "scale._replace(rate=3).add(", "'spread'"),
+        ("VVV", "value.add()", "value._replace(floor=1.1 * value.floor).add()", "'covariances'"),
+        ("VII", "value.add()", "value._replace(upper=2 * value.upper).add()", "'kappa'"),
         ("VII", "pt.sqrt(kappa)", "kappa", "'means'"),
         ("EVE", "volume_scale / 2", "volume_scale", "'volume'"),
         ("VEI", "dof / 2, dof / 2", "dof / 2, dof", "'volumes'"),
@@ -249,7 +249,7 @@ def _edited_builder(monkeypatch, right, wrong):
         ("EII", "(weights, means, factors)", '(weights, means + pm.Normal("b"), factors)', "'b'"),
         ("EII", "mixture = rows.C", 'pm.Potential("p", -means.var()); mixture = rows.C', "'p'"),
         ("EII", "mixture = rows.C", 'pm.Normal("o", kappa, observed=1); mixture = rows.C', "'o'"),
-        ("EII", 'self.free(pm.Gamma, "spread", *SPREAD_PRIOR)', "0.2", "'spread'"),
+        ("EII", "scale.add(", "0.2 or scale.add(", "'spread'"),
     ],
 )
 def test_a_model_that_was_built_otherwise_is_refused(family, right, wrong, named, monkeypatch):

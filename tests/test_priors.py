@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import parsimix as px
+from parsimix.models.components.resolved import resolve
 from parsimix.models.mixture import specify
 
 PARTITIONS = enumeration.all_partitions(6)
@@ -101,7 +102,7 @@ QUICK = {"draws": 30, "random_seed": 0, "progressbar": False}
 
 def standard_prior(data, **values):
     prior = px.ComponentPrior(**values)
-    return specify(data, "VVV", prior=prior, standardize=False).standard_prior()
+    return resolve(specify(data, "VVV", prior=prior, standardize=False))
 
 
 @pytest.mark.filterwarnings("ignore:Columns set aside")
@@ -198,9 +199,9 @@ def test_the_broad_prior_is_as_stated_and_is_saved(tmp_path):
     stated["VEI"] = np.linalg.eigvalsh(iris.corr())[-1] * iris.var()
     for family, scale in stated.items():
         written = px.ComponentPrior(iris.mean(), 5, 6, scale)
-        expected = specify(iris, family, prior=written, standardize=False).standard_prior()
+        expected = resolve(specify(iris, family, prior=written, standardize=False))
         for standardize in (True, False):
-            found = specify(iris, family, prior=broad, standardize=standardize).standard_prior()
+            found = resolve(specify(iris, family, prior=broad, standardize=standardize))
             for ours, theirs in zip(found, expected, strict=True):
                 np.testing.assert_allclose(ours, theirs, atol=1e-12)
     px.fit(iris, prior=broad, **QUICK).save(tmp_path / "fit.nc")
@@ -213,4 +214,4 @@ def test_the_broad_prior_outlasts_a_subsample_that_lacks_a_column():
     x = np.random.default_rng(0).normal(size=(60, 3))
     x[:50, 2] = np.nan
     table = specify(x).table.take(slice(50))
-    assert specify(table, prior=px.ComponentPrior.broad()).standard_prior().scale[2, 2] == 1
+    assert resolve(specify(table, prior=px.ComponentPrior.broad())).scale[2, 2] == 1

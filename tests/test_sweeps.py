@@ -8,12 +8,11 @@ from scipy import stats
 
 import parsimix as px
 from parsimix.models.mixture import specify
-from parsimix.samplers import chain as chain_module
-from parsimix.samplers import engine
+from parsimix.numerics.band import from_band
+from parsimix.samplers import threads
 from parsimix.samplers.chain import Chain
+from parsimix.samplers.iteration import Moves
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.schedule import Moves
-from parsimix.samplers.state import from_band, from_tiles
 from parsimix.samplers.warmup import warm_up
 
 OVERLAPPING = px.datasets.blobs(13_000, 5, 4, 1.0, random_seed=0).data  # three blocks of rows
@@ -21,7 +20,7 @@ OVERLAPPING = px.datasets.blobs(13_000, 5, 4, 1.0, random_seed=0).data  # three 
 
 @pytest.fixture(autouse=True)
 def _threads_on_any_data(monkeypatch):
-    monkeypatch.setattr(chain_module, "_THREAD_WORK", 0)
+    monkeypatch.setattr(threads, "SHARED_WORK", 0)
 
 
 @pytest.fixture
@@ -33,21 +32,22 @@ def chain():
 
 
 def assert_statistics_match_labels(chain):
-    state, n = chain.state, chain.rows.n
-    values = from_tiles(state.tiles, n, chain.rows.d)
+    clusters, moments, n = chain.clusters, chain.component, chain.rows.n
+    values = chain.data.to_rows()
     for k in range(chain.n_clusters):
-        rows = np.flatnonzero(state.labels[:n] == k)
+        rows = np.flatnonzero(clusters.labels[:n] == k)
         gaps = values[rows] - values[rows].mean(axis=0)
-        assert (state.count[k], state.row_sum[k]) == (len(rows), rows.sum())
-        np.testing.assert_allclose(state.average[k], values[rows].mean(axis=0), atol=1e-10)
-        np.testing.assert_allclose(from_band(state.scatter[k]), np.tril(gaps.T @ gaps), atol=1e-8)
+        assert (clusters.n_rows[k], clusters.row_sum[k]) == (len(rows), rows.sum())
+        assert clusters.size[k] == moments.exponent[k] == moments.precision[k] == len(rows)
+        np.testing.assert_allclose(moments.average[k], values[rows].mean(axis=0), atol=1e-10)
+        np.testing.assert_allclose(from_band(moments.scatter[k]), np.tril(gaps.T @ gaps), atol=1e-8)
 
 
 def test_statistics_follow_the_labels(chain):
-    before = chain.state.labels.copy()
+    before = chain.clusters.labels.copy()
     with ThreadPoolExecutor(2) as pool:
         chain.advance(20, pool)
-    assert (chain.state.labels != before).mean() > 0.05
+    assert (chain.clusters.labels != before).mean() > 0.05
     assert_statistics_match_labels(chain)
 
 
@@ -59,7 +59,7 @@ def test_an_outlier_that_leaves_a_cluster_leaves_its_statistics_whole():
     chain.guess_parameters()
     chain.follow(Moves(collapsed_rows=len(x)))
     chain.advance(1)
-    assert chain.sizes[chain.state.labels[chain.rows.position[-1]]] == 1
+    assert chain.sizes[chain.clusters.labels[chain.rows.position[-1]]] == 1
     assert_statistics_match_labels(chain)
 
 
@@ -83,20 +83,22 @@ def test_mirrored_parameters_follow_their_conditional():
     scale = np.eye(2) + x.T @ x - (kappa + 3) * np.outer(center, center)
 
     def pivots():
-        root = from_band(chain.state.root[0]) / mixture.scale
-        gap = chain.state.mean[0] * mixture.scale + mixture.center - center
+        root = from_band(chain.component.roots[0]) / mixture.scale
+        gap = chain.component.means[0] * mixture.scale + mixture.center - center
         bartlett = root @ np.linalg.cholesky(scale)
         return [
             *stats.norm.cdf([*(root @ gap * (kappa + 3) ** 0.5), bartlett[1, 0]]),
             *stats.chi2.cdf(bartlett.diagonal() ** 2, [dof + 2, dof + 3]),
-            stats.gamma.cdf(np.exp(chain.state.log_mass[0]), 4),
+            stats.gamma.cdf(np.exp(chain.clusters.log_mass[0]), 4),
         ]
 
     fresh, mirrored = [], []
     for _ in range(4000):
+        start = chain.rng.bit_generator.state
         chain.advance(1)
         fresh.append(pivots())
-        chain.run(engine.ITERATE, -2)
+        chain.rng.bit_generator.state = start
+        chain.advance(2)  # the same first iteration, and then its mirror
         mirrored.append(pivots())
     for first, second in zip(np.transpose(fresh), np.transpose(mirrored), strict=True):
         assert stats.kstest(second, "uniform").pvalue > 1e-4
@@ -114,7 +116,7 @@ def test_a_shape_follows_its_posterior():
     sampled = np.empty(20_000)
     for draw in range(len(sampled)):
         chain.advance(10)
-        deviations = mixture.scale / chain.state.own_root[0, :, 0]
+        deviations = mixture.scale / chain.component.matrix_roots[0, :, 0]
         sampled[draw] = np.log(deviations[0] / deviations[1])
 
     squares = (x**2).sum(axis=0) - x.sum(axis=0) ** 2 / (kappa + 3)
@@ -136,7 +138,7 @@ def test_a_far_fetched_shape_does_not_stick(family, rows):
     chain.set_labels((chain.rows.order >= rows).astype(int))
     chain.guess_parameters()
     chain.follow(Moves())
-    chain.state.own_root[0] = 0.0
-    chain.state.own_root[0, :, 0] = [1e-2, 1e4, 1e-2]
+    chain.component.matrix_roots[0] = 0.0
+    chain.component.matrix_roots[0, :, 0] = [1e-2, 1e4, 1e-2]
     chain.advance(200)
-    assert chain.state.own_root[0, 1, 0] < 100
+    assert chain.component.matrix_roots[0, 1, 0] < 100

@@ -4,34 +4,34 @@ from typing import Any
 
 import numpy as np
 
-from parsimix.models.components.families import Family, Form, Turn
+from parsimix.models.components.families import Family
 
 
 def axis_dims(family: Family) -> tuple[str, ...]:
-    """The dimension along which the family's form has separate variances, if any."""
-    if family.form == Form.SPHERE:
+    """The dimension along which the family's matrix has separate variances, if any."""
+    if family.spherical:
         return ()
-    return ("data_column",) if family.turn == Turn.NONE else ("axis",)
+    return ("data_column",) if not family.rotated else ("axis",)
 
 
 def part_dims(family: Family) -> dict[str, tuple[str, ...]]:
     """The family's random parts and their dimensions; plural names are each cluster's own."""
-    form = axis_dims(family) + ("data_column_2",) * (family.form == Form.MATRIX)
-    parts = {form_name(family): ("component",) * family.own_form + form}
+    matrix = axis_dims(family) + ("data_column_2",) * (family.full)
+    parts = {matrix_name(family): ("component",) * family.own_matrix + matrix}
     if family.own_volume:
         parts["volumes"] = ("component",)
     if family.shared_volume:
         parts["volume"] = ()
-    if family.turn == Turn.SHARED:
+    if family.shared_rotation:
         parts["rotation"] = ("data_column", "axis")
-    if family.turn == Turn.OWN:
+    if family.own_rotation:
         parts["rotations"] = ("component", "data_column", "axis")
     return parts
 
 
-def form_name(family: Family) -> str:
-    """A form that is the whole covariance goes by that name, so that it is stored once."""
-    if not family.own_form:
+def matrix_name(family: Family) -> str:
+    """Its variable. A matrix that is the whole covariance goes by that name, and is stored once."""
+    if not family.own_matrix:
         return "form"
     if not family.unconstrained:
         return "forms"
@@ -43,23 +43,21 @@ def assemble(xp: Any, family: Family, parts: dict[str, Any], slots: int, d: int)
 
     `xp` is ``numpy`` or ``pytensor.tensor``.
     """
-    form = parts[form_name(family)]
-    if family.form == Form.SPHERE:
-        form = form[..., None] * np.ones(d)
-    axes = (-2, -1) if family.form == Form.MATRIX else (-1,)
-    if not family.own_form:
+    matrix = parts[matrix_name(family)]
+    if family.spherical:
+        matrix = matrix[..., None] * np.ones(d)
+    axes = (-2, -1) if family.full else (-1,)
+    if not family.own_matrix:
         volumes = parts.get("volumes", np.ones(slots))
-        form = xp.expand_dims(form, -len(axes) - 1) * xp.expand_dims(volumes, axes)
+        matrix = xp.expand_dims(matrix, -len(axes) - 1) * xp.expand_dims(volumes, axes)
     if family.shared_volume:
-        pivots = form
-        if family.form == Form.MATRIX:
-            pivots = xp.diagonal(xp.linalg.cholesky(form), axis1=-2, axis2=-1) ** 2
+        pivots = matrix
+        if family.full:
+            pivots = xp.diagonal(xp.linalg.cholesky(matrix), axis1=-2, axis2=-1) ** 2
         factor = parts["volume"][..., None] / xp.exp(xp.log(pivots).mean(axis=-1))
-        form = form * xp.expand_dims(factor, axes)
-    if family.turn == Turn.NONE:
-        return form
-    rotations = (
-        parts["rotations"] if family.turn == Turn.OWN else parts["rotation"][..., None, :, :]
-    )
-    factors = rotations * xp.sqrt(form)[..., None, :]
+        matrix = matrix * xp.expand_dims(factor, axes)
+    if not family.rotated:
+        return matrix
+    rotations = parts["rotations"] if family.own_rotation else parts["rotation"][..., None, :, :]
+    factors = rotations * xp.sqrt(matrix)[..., None, :]
     return factors @ factors.mT

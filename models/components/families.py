@@ -1,86 +1,76 @@
 """The 14 covariance families of Celeux and Govaert (1995), as combinations of a few parts."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any
 
 import pandas as pd
 
 
-class Form(IntEnum):
-    """The conjugate random matrix that a family is built from."""
-
-    SPHERE = 0  # one inverse-gamma variance
-    AXES = 1  # an inverse-gamma variance for each axis
-    MATRIX = 2  # an inverse-Wishart matrix
-
-
-class Turn(IntEnum):
-    """Who holds a uniformly distributed rotation of the form."""
-
-    NONE = 0
-    SHARED = 1
-    OWN = 2
-
-
 @dataclass(frozen=True)
 class Family:
-    """A covariance family: ``covariance = volume * rotation @ form @ rotation.T``.
+    """A covariance family: ``covariance = volume * rotation @ matrix @ rotation.T``.
+
+    The matrix is diagonal, with an inverse-gamma variance for each axis, and all clusters share it.
+    There is no volume or rotation. Each trait changes one of those things.
 
     Attributes
     ----------
     name : str
         The mclust name: volume, shape and orientation are each Equal, Varying or Identity.
-    form : Form
-        What kind of random matrix carries the shape.
-    own_form : bool
-        Whether each cluster draws a form of its own; otherwise all share one.
-    own_volume : bool
-        Whether each cluster multiplies the shared form by a volume of its own.
-    shared_volume : bool
-        Whether each cluster's form is rescaled to one shared volume.
-    turn : Turn
-        Who holds a rotation.
+    spherical, full : bool
+        The matrix has one variance for all axes, or is an inverse Wishart.
+    own_matrix : bool
+        Each cluster draws a matrix of its own.
+    own_volume, shared_volume : bool
+        Each cluster multiplies the shared matrix by a volume, or rescales its own to a shared one.
+    own_rotation, shared_rotation : bool
+        There is a uniformly distributed rotation for each cluster, or one for all.
     """
 
     name: str
     formula: str
     description: str
-    form: Form
-    own_form: bool = False
+    spherical: bool = False
+    full: bool = False
+    own_matrix: bool = False
     own_volume: bool = False
     shared_volume: bool = False
-    turn: Turn = Turn.NONE
+    own_rotation: bool = False
+    shared_rotation: bool = False
+
+    @property
+    def rotated(self) -> bool:
+        return self.own_rotation or self.shared_rotation
 
     @property
     def diagonal(self) -> bool:
         """Whether every covariance is a diagonal matrix."""
-        return self.form != Form.MATRIX and self.turn == Turn.NONE
+        return not (self.full or self.rotated)
 
     @property
     def one_scale(self) -> bool:
         """Whether rescaling columns one by one would break the family's constraint."""
-        return self.form == Form.SPHERE or self.turn != Turn.NONE
+        return self.spherical or self.rotated
 
     @property
     def own_orientation(self) -> bool:
-        """Whether each cluster can turn by itself."""
-        return self.turn == Turn.OWN or (self.own_form and self.form == Form.MATRIX)
+        """Whether each cluster can point its own way."""
+        return self.own_rotation or (self.own_matrix and self.full)
 
     @property
     def volumes_vary(self) -> bool:
         """Whether clusters differ in volume."""
-        return self.own_volume or (self.own_form and not self.shared_volume)
+        return self.own_volume or (self.own_matrix and not self.shared_volume)
 
     @property
     def unconstrained(self) -> bool:
         """Whether each cluster may have any covariance, or any diagonal one."""
-        return self.own_form and not (self.shared_volume or self.one_scale)
+        return self.own_matrix and not (self.shared_volume or self.one_scale)
 
     @property
     def conjugate(self) -> bool:
         """Whether a cluster's own parameters integrate out in closed form."""
-        return not self.shared_volume and self.turn != Turn.OWN
+        return not self.shared_volume and not self.own_rotation
 
     def n_parameters(self, n_clusters: Any, n_columns: int) -> Any:
         """Count the free parameters of the covariances of `n_clusters` clusters (or an array)."""
@@ -101,26 +91,26 @@ class Family:
 
 # fmt: off
 _ALL = (
-    Family("EII", "λI", "spheres of one size", Form.SPHERE),
-    Family("VII", "λₖI", "spheres of any size", Form.SPHERE, own_form=True),
-    Family("EEI", "λA", "identical ellipsoids along the columns", Form.AXES),
+    Family("EII", "λI", "spheres of one size", spherical=True),
+    Family("VII", "λₖI", "spheres of any size", spherical=True, own_matrix=True),
+    Family("EEI", "λA", "identical ellipsoids along the columns"),
     Family("VEI", "λₖA", "ellipsoids of one shape and any size, along the columns",
-           Form.AXES, own_volume=True),
+           own_volume=True),
     Family("EVI", "λAₖ", "ellipsoids of one size and any shape, along the columns",
-           Form.AXES, own_form=True, shared_volume=True),
-    Family("VVI", "λₖAₖ", "any ellipsoids along the columns", Form.AXES, own_form=True),
-    Family("EEE", "λDADᵀ", "identical ellipsoids", Form.MATRIX),
-    Family("VEE", "λₖDADᵀ", "ellipsoids that differ in size only", Form.MATRIX, own_volume=True),
+           own_matrix=True, shared_volume=True),
+    Family("VVI", "λₖAₖ", "any ellipsoids along the columns", own_matrix=True),
+    Family("EEE", "λDADᵀ", "identical ellipsoids", full=True),
+    Family("VEE", "λₖDADᵀ", "ellipsoids that differ in size only", full=True, own_volume=True),
     Family("EVE", "λDAₖDᵀ", "ellipsoids that differ in shape only",
-           Form.AXES, own_form=True, shared_volume=True, turn=Turn.SHARED),
+           own_matrix=True, shared_volume=True, shared_rotation=True),
     Family("VVE", "λₖDAₖDᵀ", "any ellipsoids along shared axes",
-           Form.AXES, own_form=True, turn=Turn.SHARED),
-    Family("EEV", "λDₖADₖᵀ", "one ellipsoid, turned any way", Form.AXES, turn=Turn.OWN),
+           own_matrix=True, shared_rotation=True),
+    Family("EEV", "λDₖADₖᵀ", "one ellipsoid, turned any way", own_rotation=True),
     Family("VEV", "λₖDₖADₖᵀ", "ellipsoids of one shape, of any size and turned any way",
-           Form.AXES, own_volume=True, turn=Turn.OWN),
+           own_volume=True, own_rotation=True),
     Family("EVV", "λDₖAₖDₖᵀ", "any ellipsoids of one size",
-           Form.MATRIX, own_form=True, shared_volume=True),
-    Family("VVV", "λₖDₖAₖDₖᵀ", "any ellipsoids", Form.MATRIX, own_form=True),
+           full=True, own_matrix=True, shared_volume=True),
+    Family("VVV", "λₖDₖAₖDₖᵀ", "any ellipsoids", full=True, own_matrix=True),
 )
 # fmt: on
 

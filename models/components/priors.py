@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from parsimix.models.components.families import Family, Form
+from parsimix.models.components.families import Family
 from parsimix.models.hyperparameters import (
-    GammaPrior,
     Hyperparameters,
     as_numbers,
     check_scalar,
@@ -19,9 +18,6 @@ from parsimix.models.hyperparameters import (
 )
 from parsimix.tables.reading import as_frame, column_name, list_names
 from parsimix.tables.table import Table
-
-# By default scale[j, j] = dof * spread[j], so a spread is a typical variance within a cluster.
-SPREAD_PRIOR = GammaPrior(0.5, 2.5)
 
 
 @dataclass(repr=False, eq=False)
@@ -94,7 +90,7 @@ class ComponentPrior(Hyperparameters):
                     f"{name} has shape {shape}, but {d} columns are being clustered. "
                     "Give one number, or one entry for each of those columns."
                 )
-        if family.form == Form.MATRIX and is_fixed(self.dof) and self.dof <= d - 1:
+        if family.full and is_fixed(self.dof) and self.dof <= d - 1:
             raise ValueError(
                 f"dof must be above {d - 1} for {family.name} on {d} columns; got {self.dof}."
             )
@@ -150,29 +146,3 @@ def is_positive(scale: np.ndarray) -> bool:
         return False
     unit = scale / np.sqrt(np.outer(np.diag(scale), np.diag(scale)))
     return np.allclose(unit, unit.T) and bool(np.linalg.eigvalsh(unit)[0] > 0)
-
-
-def default_dof(family: Family, d: int) -> float | None:
-    """Few enough to let clusters differ widely, with a finite prior mean; None if it is learned.
-
-    A diagonal entry of an inverse Wishart with d + 2 is an inverse gamma with 3.
-    It is learned where each cluster has a matrix of its own, and so tells how alike those are.
-    """
-    if family.form != Form.MATRIX:
-        return 3.0
-    return None if family.own_form else d + 2.0
-
-
-def excess_dof_prior(d: int) -> GammaPrior:
-    """The prior of ``dof - d - 1`` where dof is learned."""
-    return GammaPrior(2.0, 4.0 / d)
-
-
-def kappa_limit(family: Family, n: int, d: int) -> float:
-    """By default kappa is uniform between 0 and this, so that means are expected far apart.
-
-    Two means are sqrt(2 d / kappa) standard deviations apart a priori: at least 14 at d / 100.
-    Clusters that cannot turn would tile a slanted group with close neighbours, so they get less.
-    A handful of rows cannot show such gaps, and would each be taken for a tight cluster.
-    """
-    return max(d / 100 if family.own_orientation else 0.01, 4 / n**2)

@@ -10,14 +10,15 @@ from scipy import stats
 from scipy.special import gammaincinv, gammaln
 
 from parsimix.models.hyperparameters import (
-    GammaPrior,
+    Learned,
     as_numbers,
     check_scalar,
     is_variable,
 )
 from parsimix.models.partitions.prior import PRIOR_DRAWS, PartitionPrior
 
-ALPHA_PRIOR = GammaPrior(1.0, 2.0)
+# Its mean of 1/2 expects about four clusters in 1,000 rows, and its mode at 0 keeps one plausible.
+ALPHA = Learned("alpha", 1.0, 2.0)
 _MOST_TERMS = 2**20  # of the sum over the number of components, which has 40 times their mean
 
 
@@ -57,16 +58,16 @@ class PitmanYor(PartitionPrior):
         if self.alpha is not None:
             return priors
         levels = (np.arange(PRIOR_DRAWS) + 0.5) / PRIOR_DRAWS
-        alphas = gammaincinv(ALPHA_PRIOR.shape, levels) / ALPHA_PRIOR.rate
+        alphas = gammaincinv(ALPHA.shape, levels) / ALPHA.rate
         return [priors[i % len(priors)].given(alpha=alpha) for i, alpha in enumerate(alphas)]
 
     def add_latent(self) -> dict[str, Any]:
         if self.alpha is not None:
             return {}
-        return {"alpha": pm.Gamma("alpha", *ALPHA_PRIOR, default_transform=None)}
+        return {"alpha": ALPHA.add()}
 
     def log_latent(self, latent: dict[str, Any]) -> dict[str, float]:
-        return {name: ALPHA_PRIOR.log_density(alpha) for name, alpha in latent.items()}
+        return {name: ALPHA.log_density(alpha) for name, alpha in latent.items()}
 
     def draw_latent(
         self, previous: dict[str, Any], n: int, k: int, rng: np.random.Generator
@@ -80,8 +81,8 @@ class PitmanYor(PartitionPrior):
             if self.discount:
                 chance = alpha / (alpha + self.discount * np.arange(1, k))
                 opened = int((rng.random(k - 1) < chance).sum())
-            rate = ALPHA_PRIOR.rate - math.log(rng.beta(alpha + 1, n - 1))
-            alpha = rng.standard_gamma(ALPHA_PRIOR.shape + opened) / rate
+            rate = ALPHA.rate - math.log(rng.beta(alpha + 1, n - 1))
+            alpha = rng.standard_gamma(ALPHA.shape + opened) / rate
         return {"alpha": alpha}
 
 

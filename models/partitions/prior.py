@@ -101,7 +101,7 @@ class PartitionPrior(Hyperparameters):
     def log_v_table(self, n: int, most: int) -> np.ndarray:
         """`log_v` for k = 0 to `most`, -inf where k is impossible."""
         table = np.full(most + 1, -np.inf)
-        k = np.arange(1, min(n, most) + 1)
+        k = np.arange(1, int(min(n, most)) + 1)
         table[k] = self.log_v(n, k)
         return table
 

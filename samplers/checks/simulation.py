@@ -10,14 +10,17 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from parsimix.models.mixture import Mixture
+from parsimix.numerics.tiles import to_tiles
 from parsimix.samplers import engine, export
+from parsimix.samplers.birth_proposals import tune_pair_births
 from parsimix.samplers.chain import Chain
+from parsimix.samplers.components.gaussian.costs import scores_tiles_exactly
+from parsimix.samplers.components.gaussian.start import simulate
 from parsimix.samplers.hyperpriors import StandaloneHyperpriors
-from parsimix.samplers.moves.birth_proposals import aim_pair_births
+from parsimix.samplers.iteration import Moves
+from parsimix.samplers.observations import Intervals
 from parsimix.samplers.restore import restore
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.schedule import Moves, sweeps_guests
-from parsimix.samplers.state import from_band, to_tiles
 from parsimix.samplers.warmup import warm_up
 
 RUN_LENGTH = 5
@@ -39,13 +42,19 @@ def simulate_jointly(
     """
     priors = StandaloneHyperpriors(mixture) if mixture.variables else None
     rows, (n_runs, n_slots) = Rows(mixture), starts["weights"].shape
-    engine.load()
     chain = Chain(priors.start(priors.initial_point)[0] if priors else mixture, rows, rng, n_slots)
     warm_up(chain, 0)
-    everything = Moves(rows.n * mixture.family.conjugate, 2, 1, 4, 1, int(recorder is not None))
-    if sweeps_guests(mixture.family):
-        everything = everything._replace(guest_sweeps=1, log_guest_mass=0.5, pair_births=2)
-        aim_pair_births(chain)
+    everything = Moves(split_merges=2, split_period=1, births=4, blocked_sweep=True)
+    everything.collapsed_rows, everything.cell_period = (
+        rows.n * mixture.family.conjugate,
+        bool(recorder),
+    )
+    if scores_tiles_exactly(mixture.family):
+        everything.light_sweeps, everything.pair_births = 1, 2
+        everything.light_mass = np.exp(
+            0.5
+        )  # about as many clusters of a few rows are light as heavy
+        tune_pair_births(chain)
     chain.follow(moves or everything)
     ends, data = [], []
     for run in range(n_runs):
@@ -56,29 +65,20 @@ def simulate_jointly(
         restore(chain, start)
         values = rows.standardize(start["x"])
         for step in range(RUN_LENGTH):
-            _set_data(chain, _new_data(chain) if step else values, recorder)
+            if step:
+                values = simulate(chain.component, chain.clusters.labels[: rows.n], rng)
+            _set_data(chain, values, recorder)
             if priors:
                 point = priors.update(point, [chain], rng)
             chain.advance(2)  # the second iteration mirrors what the first drew
         ends.append(chain.snapshot(others=priors.named_values(point) if priors else None))
-        data.append(rows.in_data_units(chain.state.tiles))
+        data.append(rows.in_data_units(chain.data))
     return export.everything(rows, ends, n_slots, rng) | {"x": np.array(data)}
 
 
-def _new_data(chain: Chain) -> np.ndarray:
-    state, n, d = chain.state, chain.rows.n, chain.rows.d
-    labels = state.labels[:n]
-    # Means are drawn afresh with the rows, since the two would otherwise pin each other.
-    noise = chain.rng.standard_normal((chain.n_clusters, d, 1))[labels] / state.now.kappa**0.5
-    noise += chain.rng.standard_normal((n, d, 1))
-    roots = state.root[labels]
-    gaps = noise / roots if chain.family.diagonal else np.linalg.solve(from_band(roots), noise)
-    return state.prior_mean + gaps[..., 0]
-
-
 def _set_data(chain: Chain, values: np.ndarray, recorder: Recorder | None) -> None:
-    chain.state = chain.state._replace(tiles=to_tiles(values))
+    chain.data.values = to_tiles(values)
     if recorder:
         lower, upper = map(np.ascontiguousarray, recorder(values))
-        chain.state = chain.state._replace(lower=lower, upper=upper)
+        chain.sampler.observation = Intervals(lower=lower, upper=upper)
     chain.run(engine.RECOUNT)

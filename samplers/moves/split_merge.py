@@ -3,214 +3,220 @@
 Two anchor rows start the halves. The other rows follow in random order and in growing batches,
 each scored at once against the halves so far. A merge is weighed by the chance that this would
 have produced the present two clusters. Hopeless proposals stop early on both sides, so most cost
-far less than a sweep.
+far less than a sweep. The three spare slots hold the left half, the right half and the whole.
 """
 
 import math
 
+import numpy as np
+from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import band, lanes
+from parsimix.numerics import lanes
 from parsimix.numerics.compiler import kernel
 from parsimix.numerics.lanes import TILE, if_less, load, store
+from parsimix.numerics.structs import PerSlot, Struct, zeros
+from parsimix.numerics.tiles import Tiles
 from parsimix.numerics.variates import below, log_uniform, uniform
-from parsimix.samplers import clusters
-from parsimix.samplers.clusters import absorb, copy_slot, log_cohesion, read_row
-from parsimix.samplers.components.gaussian.evidence import (
-    log_student_odds,
-    log_student_peak,
-    log_weight,
-    set_predictive,
-    student_dof,
-)
-from parsimix.samplers.moves import tallies
-from parsimix.samplers.state import OWN_TURN, State
+from parsimix.samplers.clusters import Clusters
 
-# Each batch adds this share of the rows placed so far.
+# Each batch adds this share of the rows placed so far, so n rows refit the halves log n times.
 _GROWTH = 0.5
 # From this many rows on, a split that predicts worse than the whole cluster is abandoned with
 # probability 1/2 each time that its rows double. That chance is part of the proposal density.
+# Fewer rows cost little, and would not yet show a gain.
 _FIRST_CHECKPOINT = 128
+_GAIN, _LEFT_CHANCE = 2, 3
 
 
-@kernel
-def _set_borrowed(s: State, k: int, rows: float, correlated: bool) -> float:
-    """Like `set_predictive`, with `rows` imagined rows shaped like the whole as the prior."""
-    whole, root = s.now.capacity + 2, s.root[k]
-    share, scatter = 0.5 * rows / s.count[whole], s.scatter[whole]
-    band.combine(1.0, s.scatter[k], share * correlated, scatter, root)
-    for j in range(len(root)):
-        root[j, 0] += share * scatter[j, 0] * (1e-6 if correlated else 1.0) + 1e-30
-    log_root = -band.to_root(root)
-    band.multiply(root, s.average[k], s.center[k])
-    return log_root
+class SplitMerge(Struct):
+    members: ndarray  # rows grouped by cluster
+    starts: PerSlot  # of each cluster's group
+    pool: ndarray  # rows of the clusters being split or merged, the two anchors first
+    sides: ndarray  # the half that each row is given
+    batch: Tiles  # one tile of the pool
+    scores: ndarray  # of the batch: the log chance of each side, then _GAIN and _LEFT_CHANCE
 
+    def __init__(self, n: int, d: int) -> None:
+        self.members, self.pool = np.zeros((2, n), np.int32)
+        self.starts, self.sides = np.zeros(0, np.int64), np.zeros(n, np.int8)
+        self.batch, self.scores = Tiles(zeros(d, TILE), TILE, d), zeros(4, TILE)
 
-@kernel
-def _prepare(s: State, k: int, share: float) -> None:
-    """Set slot `k`'s predictive density for allocating rows; any density gives an exact move.
+    @kernel
+    def run(self, clusters: Clusters, rng: Generator, attempts: int) -> None:
+        """Pick two clusters; split if they are the same one, else merge."""
+        changed = True
+        for _ in range(attempts):
+            if clusters.halted:
+                return
+            if changed:
+                self._group_members(clusters)
+            a, b = below(rng, clusters.K), below(rng, clusters.K)
+            threshold = log_uniform(rng)
+            clusters.component.choose_allocation(rng)
+            if a == b:
+                changed = self._split(clusters, rng, a, threshold)
+            else:
+                changed = self._merge(clusters, rng, a, b, threshold)
 
-    In many columns the model's own learns too slowly to find a split, so some proposals are
-    *stiff*: they lean on the whole's variances, much as k-means would.
-    """
-    count, d = s.count[k], len(s.scale)
-    if s.now.stiff or s.now.turn == OWN_TURN:
-        rows = 4.0 * d if s.now.stiff else 4.0
-        log_root, dof = _set_borrowed(s, k, rows, not s.now.stiff), rows + count
-    else:
-        log_root, dof = set_predictive(s, k), student_dof(s, count)
-    s.weights[k] = dof
-    s.log_peak[k] = log_root + log_student_peak(s, count, dof, d) + math.log(share)
-
-
-@kernel
-def _score(s: State, k: int, out: int) -> None:
-    """Store the log predictive odds of slot `k` for the rows gathered in `lanes`."""
-    store(s.lanes[0], out, log_student_odds(s, k, s.lanes[0], 0, s.weights[k]))
-
-
-@kernel
-def _place(s: State, rng: Generator, start: int, stop: int, merging: int) -> tuple[float, float]:
-    """Place up to a tile of rows of `pool`: at random, or as they are if cluster `merging` >= 0.
-
-    Returns the log probability of those choices, and how much better than the whole the halves
-    predicted these rows.
-    """
-    table, pool, row, d = s.lanes[0], s.pool, s.vectors[2], len(s.scale)
-    left, right, whole = s.now.capacity, s.now.capacity + 1, s.now.capacity + 2
-    for position in range(start, stop):
-        read_row(s, pool[position] + 0, row)
-        for j in range(d):
-            table[j, position - start] = row[j]
-    _score(s, left, d)
-    _score(s, right, d + 1)
-    _score(s, whole, d + 2)
-    left_score, right_score = load(table, d), load(table, d + 1)
-    larger = lanes.maximum(left_score, right_score)
-    smaller_odds = lanes.exp(left_score + right_score - larger - larger)
-    both = larger + lanes.log(1.0 + smaller_odds)
-    store(table, d, left_score - both)
-    store(table, d + 1, right_score - both)
-    store(table, d + 2, both - load(table, d + 2))
-    store(table, d + 3, if_less(left_score, right_score, smaller_odds, 1.0) / (1.0 + smaller_odds))
-    log_chance = gain = 0.0
-    for lane in range(stop - start):
-        i = pool[start + lane]
-        side = s.labels[i] != merging if merging >= 0 else uniform(rng) >= table[d + 3, lane]
-        s.sides[i] = side
-        log_chance += table[d + side, lane]
-        gain += table[d + 2, lane]
-    return log_chance, gain
-
-
-@kernel
-def _allocate(s: State, rng: Generator, size: int, merging: int, needed: float) -> float:
-    """Build the halves from the two anchors at the head of `pool`.
-
-    Returns the proposal's log probability, or -inf once it is abandoned or falls below `needed`.
-    """
-    pool, left = s.pool, s.now.capacity
-    for side in range(2):
-        clusters.clear(s, left + side)
-        absorb(s, left + side, pool[side] + 0, 1.0)
-        s.sides[pool[side]] = side
-    _prepare(s, left + 2, 1.0)
-    placed, checkpoint = 2, _FIRST_CHECKPOINT
-    log_chance = gain = 0.0
-    while placed < size:
-        if placed >= checkpoint:
-            if gain < 0.0:
-                log_chance -= math.log(2.0)
-                if merging < 0 and uniform(rng) < 0.5:
-                    return -math.inf
-            checkpoint, gain = 2 * checkpoint, 0.0
-        end = min(size, placed + math.ceil(_GROWTH * placed))
-        for position in range(placed, end):
-            other = position + below(rng, size - position)
-            pool[position], pool[other] = pool[other], pool[position]
-        for side in range(2):
-            _prepare(s, left + side, s.count[left + side] / placed)
-        for start in range(placed, end, TILE):
-            more_chance, more_gain = _place(s, rng, start, min(start + TILE, end), merging)
-            log_chance += more_chance
-            if 2 * placed >= checkpoint:
-                gain += more_gain
-            if log_chance < needed:
-                return -math.inf
-        if merging < 0 or end < size:
-            for position in range(placed, end):
-                i = pool[position] + 0
-                tallies.stage(s, 0, left + s.sides[i], i)
-            tallies.commit(s, 1, left)
-            tallies.commit(s, 1, left + 1)
-        placed = end
-    return log_chance
-
-
-@kernel
-def _gather(s: State, rng: Generator, a: int, b: int) -> int:
-    """List the rows of clusters `a` and `b` in `pool`, an anchor of each first; count them."""
-    pool, size = s.pool, 0
-    for side in range(1 if a == b else 2):
-        k = b if side else a
-        source, target = s.members[s.first[k] :], pool[size:]
-        for position in range(int(s.count[k])):
-            target[position] = source[position]
-        size += int(s.count[k])
-    for anchor in range(2):
-        low = anchor * (1 if a == b else int(s.count[a]))
-        high = size if anchor else int(s.count[a])
-        other = low + below(rng, high - low)
-        pool[anchor], pool[other] = pool[other], pool[anchor]
-    return size
-
-
-@kernel
-def _log_split_ratio(s: State, rng: Generator, left: int, right: int, splitting: bool) -> float:
-    """Log ratio for splitting the whole into two halves, apart from the allocation's chance."""
-    whole = s.now.capacity + 2
-    merged_k = s.now.K if splitting else s.now.K - 1
-    total = s.log_v[merged_k + 1] - s.log_v[merged_k]
-    total -= log_cohesion(s, whole) + log_weight(s, rng, whole, not splitting)
-    for half in (left, right):
-        total += log_cohesion(s, half) + log_weight(s, rng, half, splitting)
-    size = s.count[whole]
-    anchors = size * (size - 1.0) / (s.count[left] * s.count[right])
-    return total + math.log(anchors * merged_k * merged_k / ((merged_k + 1.0) * (merged_k + 1.0)))
-
-
-@kernel
-def split_or_merge(s: State, rng: Generator) -> None:
-    """Pick two clusters; split if they are the same one, else merge. `members` must be current."""
-    now = s.now
-    left, right, whole = now.capacity, now.capacity + 1, now.capacity + 2
-    a, b = below(rng, now.K), below(rng, now.K)
-    threshold = log_uniform(rng)
-    now.stiff = uniform(rng) * (len(s.scale) + 8) < len(s.scale) / 2
-    if a == b:
-        if s.count[a] == 1.0 or s.log_v[now.K + 1] == -math.inf:
-            return
-        copy_slot(s, a, whole)
-        size = _gather(s, rng, a, b)
-        log_chance = _allocate(s, rng, size, -1, -math.inf)
+    @kernel
+    def _split(self, clusters: Clusters, rng: Generator, a: int, threshold: float) -> bool:
+        left, right, whole = clusters.capacity, clusters.capacity + 1, clusters.capacity + 2
+        new = clusters.K
+        if clusters.n_rows[a] == 1 or clusters.log_v[new + 1] == -math.inf:
+            return False
+        clusters.copy(a, whole)
+        size = self._gather(clusters, rng, a, a)
+        log_chance = self._allocate(clusters, rng, size, -1, -math.inf)
         if log_chance == -math.inf:
-            return
-        if not threshold < _log_split_ratio(s, rng, left, right, True) - log_chance:
-            return
-        copy_slot(s, left, a)
-        copy_slot(s, right, now.K)
+            return False
+        if not threshold < _log_split_ratio(clusters, rng, left, right, True) - log_chance:
+            return False
+        clusters.copy(left, a)
+        clusters.copy(right, new)
         for position in range(size):
-            if s.sides[s.pool[position]]:
-                s.labels[s.pool[position]] = now.K
-        s.drawn[a] = s.drawn[now.K] = False
-        now.K += 1
-    else:
-        clusters.join(s, a, b, whole)
-        needed = threshold + _log_split_ratio(s, rng, a, b, False)
-        if not (needed < 0.0 and needed < _allocate(s, rng, _gather(s, rng, a, b), a, needed)):
-            return
-        copy_slot(s, whole, a)
-        s.drawn[a] = False
-        clusters.relabel(s, b, a)
-        clusters.drop(s, b)
-    clusters.group_members(s)
+            if self.sides[self.pool[position]]:
+                clusters.labels[self.pool[position]] = new
+        clusters.drawn[a] = clusters.drawn[new] = False
+        clusters.K += 1
+        return True
+
+    @kernel
+    def _merge(self, clusters: Clusters, rng: Generator, a: int, b: int, threshold: float) -> bool:
+        whole = clusters.capacity + 2
+        clusters.copy(a, whole)
+        clusters.merge(whole, b)
+        needed = threshold + _log_split_ratio(clusters, rng, a, b, False)
+        if not needed < 0.0:  # no allocation can be more than certain
+            return False
+        if not needed < self._allocate(clusters, rng, self._gather(clusters, rng, a, b), a, needed):
+            return False
+        clusters.copy(whole, a)
+        clusters.drawn[a] = False
+        clusters.relabel(b, a)
+        clusters.drop(b)
+        return True
+
+    @kernel
+    def _group_members(self, clusters: Clusters) -> None:
+        starts, labels, members, end = self.starts, clusters.labels, self.members, 0
+        for k in range(clusters.K):
+            end += clusters.n_rows[k]
+            starts[k] = end
+        for i in range(clusters.data.n):
+            starts[labels[i]] -= 1
+            members[starts[labels[i]]] = i
+
+    @kernel
+    def _gather(self, clusters: Clusters, rng: Generator, a: int, b: int) -> int:
+        """Fill `pool` from clusters `a` and `b`, with a random anchor of each; count its rows."""
+        pool, n_rows, size = self.pool, clusters.n_rows, 0
+        for side in range(1 if a == b else 2):
+            k = b if side else a
+            source, target = self.members[self.starts[k] :], pool[size:]
+            for position in range(n_rows[k]):
+                target[position] = source[position]
+            size += n_rows[k]
+        for anchor in range(2):
+            low = anchor * (1 if a == b else n_rows[a])
+            high = size if anchor else n_rows[a]
+            other = low + below(rng, high - low)
+            pool[anchor], pool[other] = pool[other], pool[anchor]
+        return size
+
+    @kernel
+    def _allocate(
+        self, clusters: Clusters, rng: Generator, size: int, merging: int, needed: float
+    ) -> float:
+        """Build the halves: at random or, if `merging` >= 0, with that cluster's rows on the left.
+
+        Returns the proposal's log probability, or -inf once it is abandoned or below `needed`.
+        """
+        pool, left, whole = self.pool, clusters.capacity, clusters.capacity + 2
+        for side in range(2):
+            clusters.clear(left + side)
+            clusters.add(left + side, pool[side] + 0, 1)
+            self.sides[pool[side]] = side
+        clusters.component.prepare_allocation(whole, whole)
+        placed, checkpoint = 2, _FIRST_CHECKPOINT
+        log_chance = gain = 0.0
+        while placed < size:
+            if placed >= checkpoint:
+                if gain < 0.0:
+                    log_chance -= math.log(2.0)
+                    if merging < 0 and uniform(rng) < 0.5:
+                        return -math.inf
+                checkpoint, gain = 2 * checkpoint, 0.0
+            end = min(size, placed + math.ceil(_GROWTH * placed))
+            for position in range(placed, end):
+                other = position + below(rng, size - position)
+                pool[position], pool[other] = pool[other], pool[position]
+            for side in range(2):
+                clusters.component.prepare_allocation(left + side, whole)
+            for start in range(placed, end, TILE):
+                rows = pool[start : min(start + TILE, end)]
+                more_chance, more_gain = self._place(clusters, rng, rows, placed, merging)
+                log_chance += more_chance
+                if 2 * placed >= checkpoint:  # earlier rows were scored by cruder halves
+                    gain += more_gain
+                if log_chance < needed:
+                    return -math.inf
+            if merging < 0 or end < size:
+                for position in range(placed, end):
+                    clusters.stage(0, left + self.sides[pool[position]], pool[position] + 0)
+                clusters.commit(left, 1)
+                clusters.commit(left + 1, 1)
+            placed = end
+        return log_chance
+
+    @kernel
+    def _place(
+        self, clusters: Clusters, rng: Generator, rows: ndarray, placed: int, merging: int
+    ) -> tuple[float, float]:
+        """Give up to a tile of `rows` their sides, after `placed` others.
+
+        Returns the log probability of those choices, and how much better than the whole the halves
+        predicted these rows.
+        """
+        data, scores, left = clusters.data, self.scores, clusters.capacity
+        for lane in range(len(rows)):
+            data.gather(rows[lane] + 0, self.batch.values, lane)
+        for part in range(3):
+            log_share = math.log(clusters.n_rows[left + part] / placed) if part < 2 else 0.0
+            log_density = clusters.component.log_predictives(left + part, self.batch, 0)
+            store(scores, part, log_share + data.power * log_density)
+        to_left, to_right = load(scores, 0), load(scores, 1)
+        larger = lanes.maximum(to_left, to_right)
+        lesser_odds = lanes.exp(to_left + to_right - larger - larger)
+        both = larger + lanes.log(1.0 + lesser_odds)
+        store(scores, 0, to_left - both)
+        store(scores, 1, to_right - both)
+        store(scores, _GAIN, both - load(scores, 2))
+        store(
+            scores, _LEFT_CHANCE, if_less(to_left, to_right, lesser_odds, 1.0) / (1.0 + lesser_odds)
+        )
+        log_chance = gain = 0.0
+        for lane in range(len(rows)):
+            if merging >= 0:
+                side = int(clusters.labels[rows[lane]] != merging)
+            else:
+                side = int(uniform(rng) >= scores[_LEFT_CHANCE, lane])
+            self.sides[rows[lane]] = side
+            log_chance += scores[side, lane]
+            gain += scores[_GAIN, lane]
+        return log_chance, gain
+
+
+@kernel
+def _log_split_ratio(clusters: Clusters, rng: Generator, a: int, b: int, splitting: bool) -> float:
+    """Log ratio for splitting the whole into slots `a` and `b`, but for the allocation's chance."""
+    whole, merged_k = clusters.capacity + 2, clusters.K if splitting else clusters.K - 1
+    total = clusters.log_opening(merged_k) - clusters.log_cohesion(clusters.size[whole])
+    total -= clusters.log_weight(rng, whole, not splitting)
+    for half in (a, b):
+        total += clusters.log_cohesion(clusters.size[half]) + clusters.log_weight(
+            rng, half, splitting
+        )
+    n = clusters.n_rows[whole]
+    anchors = n * (n - 1.0) / (clusters.n_rows[a] * clusters.n_rows[b])
+    return total + math.log(anchors * merged_k * merged_k / ((merged_k + 1.0) * (merged_k + 1.0)))

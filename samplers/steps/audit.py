@@ -116,7 +116,7 @@ def _tamed(chain: Chain, found: Mapping[str, np.ndarray]) -> tuple[dict[str, np.
     The covariance of an outlier, or one drawn from a vague prior, can be all rounding error.
     """
     conditions = np.where(found["sizes"] > 0, 1.0, np.inf)
-    if not chain.family.diagonal:
+    if not chain.mixture.family.diagonal:
         occupied = found["covariances"][found["sizes"] > 0]
         deviations = np.sqrt(occupied.diagonal(axis1=1, axis2=2))
         correlations = occupied / deviations[:, None] / deviations[..., None]
@@ -124,7 +124,7 @@ def _tamed(chain: Chain, found: Mapping[str, np.ndarray]) -> tuple[dict[str, np.
     slots, best = np.arange(len(conditions)), conditions.argmin()
     source = np.where(conditions <= _WELL_CONDITIONED, slots, best)
     dims = dimensions(chain.mixture)
-    own = {name for name in part_dims(chain.family) if "component" in dims[name]}
+    own = {name for name in part_dims(chain.mixture.family) if "component" in dims[name]}
     tamed = {name: values[source] if name in own else values for name, values in found.items()}
     tamed["means"] = found["means"][np.where(found["sizes"] > 0, slots, best)]
     return tamed, float(conditions[source].max())

@@ -11,11 +11,11 @@ from scipy.linalg import solve_triangular
 from scipy.special import gammaln
 
 from parsimix.models import variables
-from parsimix.models.components.covariances import assemble, form_name, part_dims
-from parsimix.models.components.families import Form
-from parsimix.models.hyperparameters import GammaPrior
+from parsimix.models.components.covariances import assemble, matrix_name, part_dims
+from parsimix.models.components.resolved import resolve
+from parsimix.models.hyperparameters import Learned
+from parsimix.numerics.band import from_band
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.state import from_band
 
 Point = Mapping[str, np.ndarray]
 
@@ -25,14 +25,14 @@ def log_densities(chain: Chain, point: Point) -> dict[str, float]:
 
     The labels and latent cells are counted with the rows, under "x".
     """
-    mixture, state = chain.mixture, chain.state
+    mixture, prior = chain.mixture, chain.component.prior
     (n_slots, d), unit = point["means"].shape, mixture.scale
     terms = _hyperparameters(chain, point) | _partition(chain, point) | _parts(chain, point)
 
-    whole = assemble(np, chain.family, dict(point), n_slots, d)
-    factors = np.sqrt(whole) if chain.family.diagonal else np.linalg.cholesky(whole)
-    gaps = point["means"] - (mixture.center + unit * state.prior_mean)
-    widened = factors / np.sqrt(state.now.kappa)
+    whole = assemble(np, chain.mixture.family, dict(point), n_slots, d)
+    factors = np.sqrt(whole) if chain.mixture.family.diagonal else np.linalg.cholesky(whole)
+    gaps = point["means"] - (mixture.center + unit * prior.mean)
+    widened = factors / np.sqrt(prior.kappa)
     terms["means"] = sum(_gaussian(*each) for each in zip(gaps[:, None], widened, strict=True))
 
     rows = variables.filled_values(mixture)
@@ -52,17 +52,9 @@ def _gaussian(gaps: np.ndarray, factor: np.ndarray) -> float:
 
 
 def _hyperparameters(chain: Chain, point: Point) -> dict[str, float]:
-    now = chain.state.now
-    terms = chain.mixture.partition.log_latent(chain.latent)
-    if now.kappa_limit:
-        terms["kappa"] = -np.log(now.kappa_limit)
-    if now.dof_shape:
-        terms["excess_dof"] = GammaPrior(now.dof_shape, now.dof_rate).log_density(
-            point["excess_dof"]
-        )
-    if now.spread_shape:
-        terms["spread"] = GammaPrior(now.spread_shape, now.spread_rate).log_density(point["spread"])
-    return terms
+    learned = (each for each in resolve(chain.mixture) if isinstance(each, Learned))
+    terms = {each.name: each.log_density(point[each.name]) for each in learned}
+    return chain.mixture.partition.log_latent(chain.latent) | terms
 
 
 def _partition(chain: Chain, point: Point) -> dict[str, float]:
@@ -83,20 +75,20 @@ def _partition(chain: Chain, point: Point) -> dict[str, float]:
 
 
 def _parts(chain: Chain, point: Point) -> dict[str, float]:
-    family, dof, unit = chain.family, chain.state.now.dof, chain.mixture.scale
-    diagonal = chain.state.scale[:, 0] * unit**2
-    if chain.state.now.spread_shape:  # the point may have turned axes in another order
+    family, dof, unit = chain.mixture.family, chain.component.prior.dof, chain.mixture.scale
+    diagonal = chain.component.prior.scale[:, 0] * unit**2
+    if chain.component.prior.of_spread.learned:  # the point may have turned axes in another order
         diagonal = dof * point["spread"] * unit**2
-    form = form_name(family)
+    form = matrix_name(family)
     scales = {
-        form: diagonal[0] if family.form == Form.SPHERE else diagonal,
+        form: diagonal[0] if family.spherical else diagonal,
         "volumes": dof,
         "volume": stats.gmean(diagonal),
     }
     terms = {}
     for name in part_dims(family):
-        if name == form and family.form == Form.MATRIX:
-            lower = from_band(chain.state.scale)
+        if name == form and family.full:
+            lower = from_band(chain.component.prior.scale)
             scale = (lower + np.tril(lower, -1).T) * np.outer(unit, unit)
             matrices = np.moveaxis(point[name].reshape(-1, *scale.shape), 0, -1)
             terms[name] = np.sum(stats.invwishart.logpdf(matrices, dof, scale))

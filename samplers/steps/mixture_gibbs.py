@@ -12,9 +12,8 @@ from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence
 from pymc.util import get_value_vars_from_user_vars
 
-from parsimix.models.layout import LOG_LIKELIHOOD
 from parsimix.models.marks import Mark, marks_of
-from parsimix.samplers import engine, export
+from parsimix.samplers import export
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.hyperpriors import Hyperpriors
 from parsimix.samplers.numbering import Numbering
@@ -24,7 +23,6 @@ from parsimix.samplers.warmup import warm_up
 
 _BATCH_WORK = 2e7
 _PILOT_DRAWS, _CHECKED_DRAWS = 9, 2
-_STATISTICS = (LOG_LIKELIHOOD, "log_joint", "log_evidence", "label_entropy")
 
 
 class MixtureGibbs(BlockedStep):
@@ -52,7 +50,7 @@ class MixtureGibbs(BlockedStep):
     name = "mixture_gibbs"
     default_tune_steps = 200
     stats_dtypes_shapes: dict[str, Any] = {
-        **dict.fromkeys(_STATISTICS, (np.float64, [])),
+        **dict.fromkeys(export.STATISTICS, (np.float64, [])),
         "truncated": (bool, []),
         "warning": (SamplerWarning, None),
     }
@@ -77,7 +75,6 @@ class MixtureGibbs(BlockedStep):
             mixtures = [(mark.mixture, mark.hyperparameters) for mark in self.marks]
             own = [v for v in model.basic_RVs if hasattr(v.tag, "parsimix_mark")]
             self.hyperpriors = Hyperpriors(model, mixtures, own, self.vars)
-        engine.load()  # before workers start, so that they do not each compile
         self._usual_slots = self._run_pilot(model)
         self.rng = np.random.default_rng(rng)
         self.tune = True
@@ -158,7 +155,7 @@ class MixtureGibbs(BlockedStep):
 
     def _draw_ahead(self, count: int) -> None:
         values: dict[str, Any] = {}
-        stats: dict[str, Any] = dict.fromkeys(_STATISTICS, 0.0) | {"truncated": False}
+        stats: dict[str, Any] = dict.fromkeys(export.STATISTICS, 0.0) | {"truncated": False}
         for mark, chain in zip(self.marks, self._chains, strict=True):
             found, own_stats = _draw(mark, chain, count)
             values |= {mark.prefix + name: found[name] for name in mark.free}
@@ -177,7 +174,7 @@ def _draw(mark: Mark, chain: Chain, count: int) -> tuple[dict[str, Any], dict[st
         chain.advance()
         draws.append(chain.snapshot())
         if rows.cell_period:
-            cells.append(rows.latent_cells(chain.state.tiles))
+            cells.append(rows.latent_cells(chain.data))
     found = export.everything(rows, draws, slots, chain.rng) | ({"cells": cells} if cells else {})
     truncated = export.is_truncated(mixture, draws, slots, chain.rng)
     return found, export.statistics(rows, draws) | {"truncated": truncated}

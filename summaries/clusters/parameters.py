@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse import csr_array
 
-from parsimix.models.components.families import Family, Form
+from parsimix.models.components.families import Family
 from parsimix.summaries.clusters.matching import Matching
 from parsimix.summaries.draws import Draws
 from parsimix.summaries.intervals import describe
@@ -125,7 +125,7 @@ def summary_table(relabelled: xr.Dataset, family: Family, prob: float) -> pd.Dat
     """Tabulate relabelled draws, with one row for each cluster, quantity and column or axis."""
     shown = {"weight": "weights", "mean": "means", "sd": "sds", "volume": "volumes"}
     quantities = {name: relabelled[variable] for name, variable in shown.items()}
-    if family.form != Form.SPHERE and relabelled.sizes["data_column"] > 1:
+    if not family.spherical and relabelled.sizes["data_column"] > 1:
         quantities["shape"] = relabelled["shapes"]
         if not family.diagonal:
             quantities["orientation"] = relabelled["orientations"].isel(axis=0)

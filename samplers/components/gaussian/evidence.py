@@ -1,150 +1,88 @@
-"""How well one cluster explains its rows, and where it expects the next.
+"""How well one cluster explains its rows.
 
-A cluster's mean always integrates out, and so do its volume and its form. A unit-determinant shape
-and a rotation of its own do not: they stay in the state, and a move that makes a cluster draws them
-from a proposal and carries the importance weight in its acceptance ratio.
+A cluster's mean always integrates out, and so do its own volume and its own matrix. A shape of
+determinant 1 and a rotation of its own do not: they stay in the state.
 """
 
 import math
 
 from numpy import ndarray
-from numpy.random import Generator
 
-from parsimix.numerics import band, lanes
-from parsimix.numerics import wishart as forms
-from parsimix.numerics.compiler import inlined, kernel, pasted
-from parsimix.samplers.clusters import posterior_mean, set_squares
+from parsimix.numerics import band, givens, wishart
+from parsimix.numerics.compiler import kernel
+from parsimix.numerics.normal import LOG_2PI
+from parsimix.numerics.wishart import LOG_PI
 from parsimix.samplers.components.gaussian import shapes
-from parsimix.samplers.components.gaussian.rotations import (
-    along_axes,
-    propose_rotation,
-    rotation_of,
-    turn_root,
-)
-from parsimix.samplers.state import MATRIX, OWN_TURN, SHARED_TURN, SPHERE, UNTURNED, State
-
-LOG_PI = math.log(math.pi)
-LOG_2PI = math.log(2 * math.pi)
+from parsimix.samplers.components.gaussian.state import GaussianState
 
 
 @kernel
-def _set_form_squares(s: State, k: int, out: ndarray) -> None:
-    set_squares(s, k)
-    if s.now.turn == UNTURNED:
-        band.copy(s.squares, out)
+def posterior_mean(g: GaussianState, k: int, out: ndarray) -> None:
+    shrinkage = g.prior.kappa / (g.prior.kappa + g.precision[k])
+    average, prior_mean = g.average[k], g.prior.mean
+    for j in range(len(out)):
+        out[j] = average[j] + shrinkage * (prior_mean[j] - average[j])
+
+
+@kernel
+def set_squares(g: GaussianState, k: int) -> None:
+    """Set `squares` to what cluster `k` says about its covariance, with its mean integrated out."""
+    gap, average, prior, squares = g.gap, g.average[k], g.prior, g.squares
+    for j in range(len(gap)):
+        gap[j] = average[j] - prior.mean[j]
+    band.copy(g.scatter[k], squares)
+    band.add_outer(squares, prior.kappa * g.precision[k] / (prior.kappa + g.precision[k]), gap)
+    for j in range(len(gap)):
+        squares[j, 0] *= 1.0 + band.ROUNDING * len(gap)
+
+
+@kernel
+def set_matrix_squares(g: GaussianState, k: int) -> None:
+    """Set `matrix_squares` to the same as the matrix sees it: along the axes of any rotation."""
+    set_squares(g, k)
+    if g.own_rotation or g.shared_rotation:
+        rotation = g.rotations[k] if g.own_rotation else g.rotation
+        givens.along_axes(g.squares, rotation, g.matrix_squares)
     else:
-        along_axes(s.squares, rotation_of(s, k), out)
-
-
-@pasted
-def form_squares(s: State, k: int) -> ndarray:
-    """Cluster `k`'s squares as its form sees them: along the axes, if those are turned."""
-    _set_form_squares(s, k, s.forms[0])
-    return s.forms[0]
+        band.copy(g.squares, g.matrix_squares)
 
 
 @kernel
-def log_evidence(s: State, k: int) -> float:
-    """Log joint density of cluster `k`'s rows and of the parameters that stay in the state."""
-    now = s.now
-    squares = form_squares(s, k)
-    count, dof = s.count[k], now.dof
-    cells = count * len(squares)
-    total = 0.5 * len(squares) * math.log(now.kappa / (now.kappa + count))
-    if now.shared_volume:
-        trace = shapes.trace_against(s, s.scale, s.own_root[k])
-        total += shapes.log_density(s, dof, now.prior_normalizer, trace)
-        total -= 0.5 * shapes.trace_against(s, squares, s.own_root[k]) / now.volume
-        return total - 0.5 * cells * (LOG_2PI + math.log(now.volume))
-    if now.own_form:
-        dof = forms.add_prior(s, squares, count)
-        total += now.prior_normalizer - forms.log_normalizer(s, dof, band.factor(squares))
+def own_matrix_posterior(g: GaussianState, k: int) -> float:
+    """Set `matrix_squares` to the posterior scale of cluster `k`'s matrix; return the dof."""
+    set_matrix_squares(g, k)
+    return wishart.add_prior(
+        g.spherical, g.prior.dof, g.prior.scale, g.exponent[k], g.matrix_squares
+    )
+
+
+@kernel
+def own_volume_posterior(g: GaussianState, k: int) -> tuple[float, float]:
+    """The posterior dof and scale of cluster `k`'s volume."""
+    set_matrix_squares(g, k)
+    trace = band.trace_product(g.matrix_squares, g.matrix_precision)
+    return g.prior.dof + g.exponent[k] * len(g.gap), g.prior.dof + trace
+
+
+@kernel
+def log_evidence(g: GaussianState, k: int) -> float:
+    prior, squares, d = g.prior, g.matrix_squares, len(g.gap)
+    cells = g.exponent[k] * d
+    total = 0.5 * d * math.log(prior.kappa / (prior.kappa + g.precision[k]))
+    if g.shared_volume:
+        set_matrix_squares(g, k)
+        trace = shapes.trace_against(g, prior.scale, g.matrix_roots[k])
+        total += shapes.log_density(prior.dof * d, prior.log_normalizer, trace)
+        total -= 0.5 * shapes.trace_against(g, squares, g.matrix_roots[k]) / g.volume
+        return total - 0.5 * cells * (LOG_2PI + math.log(g.volume))
+    if g.own_matrix:
+        dof = own_matrix_posterior(g, k)
+        total += prior.log_normalizer - prior.log_normalizer_at(dof, band.factor(squares))
         return total - 0.5 * cells * LOG_PI
-    total += count * now.shared_log_root
-    trace = band.trace_product(squares, s.shared_precision)
-    if now.own_volume:
-        total += 0.5 * (dof * math.log(dof) - (dof + cells) * math.log(dof + trace))
-        total += math.lgamma(0.5 * (dof + cells)) - math.lgamma(0.5 * dof)
-        return total - 0.5 * cells * LOG_PI
-    return total - 0.5 * (trace + cells * LOG_2PI)
-
-
-@kernel
-def log_weight(s: State, rng: Generator, k: int, fresh: bool) -> float:
-    """Log evidence over the proposal density of what stays in the state, drawn first if `fresh`.
-
-    For a conjugate family this is the marginal likelihood of the cluster's rows.
-    """
-    log_proposal = 0.0
-    if s.now.shared_volume:
-        log_proposal = shapes.propose(s, rng, k, form_squares(s, k), fresh)
-    elif s.now.turn == OWN_TURN:
-        set_squares(s, k)
-        log_proposal = propose_rotation(s, rng, k, fresh)
-    return log_evidence(s, k) - log_proposal
-
-
-@inlined
-def student_dof(s: State, count: float) -> float:
-    """Degrees of freedom of the predictive density after `count` rows; inf if it is Gaussian."""
-    now, d = s.now, len(s.scale)
-    if not (now.own_form or now.own_volume):
-        return math.inf
-    if now.own_form and now.form == MATRIX:
-        return now.dof + count - d + 1
-    if now.form == SPHERE or now.own_volume:
-        return now.dof + count * d
-    return now.dof + count
-
-
-@inlined
-def shrinkage(s: State, count: float) -> float:
-    """Share of a new row's squared distance that it adds to the squares of `count` rows."""
-    return (s.now.kappa + count) / (s.now.kappa + count + 1.0)
-
-
-@kernel
-def log_student_peak(s: State, count: float, dof: float, joint_columns: int) -> float:
-    """Predictive density at its centre, for a unit root and independent groups of columns."""
-    d = len(s.scale)
-    total = 0.5 * d * math.log(shrinkage(s, count))
-    if dof == math.inf:
-        return total - 0.5 * d * LOG_2PI
-    group = math.lgamma(0.5 * (dof + joint_columns)) - math.lgamma(0.5 * dof)
-    return total + d / joint_columns * group - 0.5 * d * LOG_PI
-
-
-@inlined
-def log_student_odds(s: State, k: int, tiles: ndarray, tile: int, dof: float) -> lanes.Lanes:
-    """Log odds of a tile of rows under cluster `k`'s multivariate Student predictive."""
-    energy = lanes.squared_distances(tiles, tile, s.root[k], s.center[k]) * shrinkage(s, s.count[k])
-    if dof < math.inf:
-        energy = lanes.log(1.0 + energy) * (dof + len(s.scale))
-    return s.log_peak[k] - 0.5 * energy
-
-
-@kernel
-def set_predictive(s: State, k: int) -> float:
-    """Set `root` and `center` of cluster `k`'s predictive density; return the root's determinant.
-
-    The determinant is on the log scale. The density is exact for conjugate families. One with a
-    shared volume borrows that of the family without it, which is enough for a proposal.
-    """
-    now, root = s.now, s.root[k]
-    if now.own_form:
-        squares = form_squares(s, k)
-        forms.add_prior(s, squares, s.count[k])
-        band.to_root(squares)
-        if now.turn == SHARED_TURN:
-            band.copy(squares, s.axes[k])
-            turn_root(squares, s.shared_rotation, root)
-        else:
-            band.copy(squares, root)
-    else:
-        size = 1.0
-        if now.own_volume:
-            size = now.dof + band.trace_product(form_squares(s, k), s.shared_precision)
-        band.combine(1.0 / math.sqrt(size), s.shared_root, 0.0, s.shared_root, root)
-    posterior_mean(s, k, s.mean[k])
-    band.multiply(root, s.mean[k], s.center[k])
-    return band.log_determinant(root)
+    total += g.exponent[k] * g.log_matrix_root
+    if g.own_volume:
+        dof, scale = own_volume_posterior(g, k)
+        total += 0.5 * (prior.dof * math.log(prior.dof) - dof * math.log(scale))
+        return total + math.lgamma(0.5 * dof) - math.lgamma(0.5 * prior.dof) - 0.5 * cells * LOG_PI
+    set_matrix_squares(g, k)
+    return total - 0.5 * (band.trace_product(squares, g.matrix_precision) + cells * LOG_2PI)

@@ -1,127 +1,76 @@
-"""Draws of each cluster's own parameters given its rows and what all clusters share.
+"""Draws of each cluster's own parameters, given its rows and what all clusters share.
 
-Where clusters overlap, labels and parameters hold each other in place, and fresh draws move the
-boundary by a slow random walk. So parameters that are still `drawn` are mirrored about the centre
-of their conditional instead (overrelaxation), which keeps a boundary moving the way it was going.
+A conjugate parameter is made from independent gammas and normals. To `mirror` it is to reflect
+those, which keeps its conditional.
 """
 
 import math
 
-from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import band
-from parsimix.numerics import wishart as forms
+from parsimix.numerics import band, givens, normal, variates, wishart
 from parsimix.numerics.compiler import kernel
-from parsimix.numerics.variates import gamma, normal, reflect_gamma
-from parsimix.samplers.clusters import posterior_mean
-from parsimix.samplers.components.gaussian import shapes
-from parsimix.samplers.components.gaussian.evidence import LOG_2PI, form_squares
-from parsimix.samplers.components.gaussian.rotations import draw_rotation, rotation_of, turn_root
-from parsimix.samplers.state import OWN_TURN, UNTURNED, State
+from parsimix.samplers.components.gaussian import evidence, rotations, shapes
+from parsimix.samplers.components.gaussian.state import GaussianState
 
 
 @kernel
-def whiten_mean(s: State, k: int) -> None:
-    """Leave in `center` the normals behind cluster `k`'s mean, which nothing else depends on."""
-    center, point = s.center[k], s.vectors[2]
-    posterior_mean(s, k, point)
-    squared_distance(s, k, point)
-    for j in range(len(center)):
-        center[j] = -s.vectors[1, j] * math.sqrt(s.now.kappa + s.count[k])
+def note_mean_noise(g: GaussianState, k: int) -> None:
+    """Keep the normals behind cluster `k`'s mean, which nothing else depends on."""
+    gap, noise = g.gap, g.mean_noise[k]
+    evidence.posterior_mean(g, k, gap)
+    for j in range(len(gap)):
+        gap[j] = (g.means[k, j] - gap[j]) * math.sqrt(g.prior.kappa + g.precision[k])
+    band.multiply(g.roots[k], gap, noise)
 
 
 @kernel
-def _next_gamma(s: State, rng: Generator, k: int, shape: float, value: float) -> float:
-    return reflect_gamma(rng, shape, value) if s.drawn[k] else gamma(rng, shape)
-
-
-@kernel
-def draw_integrated(s: State, rng: Generator, k: int) -> None:
-    """Draw the volume or form that `log_evidence` integrates out."""
-    now = s.now
-    if now.own_volume:
-        trace = band.trace_product(form_squares(s, k), s.shared_precision)
-        shape = 0.5 * (now.dof + s.count[k] * len(s.scale))
-        rate = 0.5 * (now.dof + trace)
-        s.volume[k] = rate / _next_gamma(s, rng, k, shape, rate / s.volume[k])
-    elif now.shared_volume:
-        # The size of the form that the shape was rescaled from: no row sees it, the scale does.
-        trace = shapes.trace_against(s, s.scale, s.own_root[k])
-        s.volume[k] = 0.5 * trace / gamma(rng, 0.5 * now.dof * len(s.scale))
-    elif now.own_form:
-        root = form_squares(s, k)
-        dof = forms.add_prior(s, root, s.count[k])
+def draw_conjugate(g: GaussianState, rng: Generator, k: int, mirror: bool) -> None:
+    """Draw the part of the covariance that `log_evidence` integrates out."""
+    if g.own_volume:
+        dof, scale = evidence.own_volume_posterior(g, k)
+        old = 0.5 * scale / g.volumes[k]
+        g.volumes[k] = 0.5 * scale / variates.next_gamma(rng, 0.5 * dof, old, mirror)
+    elif g.shared_volume:  # no row sees this size, but the scale does
+        trace = shapes.trace_against(g, g.prior.scale, g.matrix_roots[k])
+        g.matrix_sizes[k] = 0.5 * trace / variates.gamma(rng, 0.5 * g.prior.dof * len(g.gap))
+    elif g.own_matrix:
+        dof, root = evidence.own_matrix_posterior(g, k), g.matrix_squares
         band.to_root(root)
-        if s.drawn[k]:
-            forms.reflect_root(s, rng, dof, root, s.own_root[k])
+        if mirror:
+            wishart.reflect_root(rng, g.spherical, dof, root, g.matrix_roots[k])
         else:
-            forms.draw_root(s, rng, dof, root)
-            band.copy(root, s.own_root[k])
+            wishart.draw_root(rng, g.spherical, dof, root)
+            band.copy(root, g.matrix_roots[k])
 
 
 @kernel
-def set_form_root(s: State, k: int, out: ndarray) -> None:
-    """Set `out` to the root of cluster `k`'s covariance before any rotation."""
-    form = s.own_root[k] if s.now.own_form else s.shared_root
-    volume = s.volume[k] if s.now.own_volume else s.now.volume
-    band.combine(1.0 / math.sqrt(volume), form, 0.0, form, out)
-
-
-@kernel
-def draw_covariance(s: State, rng: Generator, k: int) -> None:
+def draw_covariance(g: GaussianState, rng: Generator, k: int, mirror: bool) -> None:
     """Update all of cluster `k`'s own part of its covariance."""
-    draw_integrated(s, rng, k)
-    if s.now.shared_volume:
-        shapes.update(s, rng, k, form_squares(s, k))
-    if s.now.turn == OWN_TURN:
-        set_form_root(s, k, s.axes[k])
-        draw_rotation(s, rng, k, k + 1)
+    draw_conjugate(g, rng, k, mirror)
+    if g.shared_volume:
+        evidence.set_matrix_squares(g, k)
+        shapes.update(g, rng, k)
+    if g.own_rotation:
+        rotations.update(g, rng, g.rotations[k], k, k + 1)
 
 
 @kernel
-def draw_mass(s: State, rng: Generator, k: int) -> None:
-    """Draw cluster `k`'s unnormalised weight.
-
-    Given masses g ~ Gamma(count - discount), labels are independent with odds g × density, as
-    long as no cluster empties. That holds for every partition prior of Gibbs type.
-    """
-    shape = s.count[k] - s.now.discount
-    s.log_mass[k] = math.log(_next_gamma(s, rng, k, shape, math.exp(s.log_mass[k])))
-
-
-@kernel
-def assemble_root(s: State, k: int) -> None:
-    """Make the root of cluster `k`'s covariance from its parts, and set its peak density."""
-    root = s.root[k]
-    if s.now.turn == UNTURNED:
-        set_form_root(s, k, root)
+def draw_mean(g: GaussianState, rng: Generator, k: int, mirror: bool) -> None:
+    """Assemble cluster `k`'s covariance from its parts, and draw its mean."""
+    root, mean, noise = g.roots[k], g.means[k], g.gap
+    if g.own_rotation or g.shared_rotation:
+        on_axes = g.rotation_scratch.roots[k]
+        rotations.set_unrotated_root(g, k, on_axes)
+        givens.rotated_root(on_axes, g.rotations[k] if g.own_rotation else g.rotation, root)
     else:
-        set_form_root(s, k, s.axes[k])
-        turn_root(s.axes[k], rotation_of(s, k), root)
-    s.log_peak[k] = s.log_mass[k] + band.log_determinant(root) - 0.5 * len(root) * LOG_2PI
-
-
-@kernel
-def draw_gaussian(s: State, rng: Generator, k: int) -> None:
-    """Assemble cluster `k`'s covariance and draw its mean, once its mass is drawn."""
-    root, mean, noise = s.root[k], s.mean[k], s.vectors[0]
-    assemble_root(s, k)
-    width = 1.0 / math.sqrt(s.now.kappa + s.count[k])
+        rotations.set_unrotated_root(g, k, root)
+    width = 1.0 / math.sqrt(g.prior.kappa + g.precision[k])
     for j in range(len(mean)):
-        noise[j] = width * (-s.center[k, j] if s.drawn[k] else normal(rng))
+        noise[j] = width * (-g.mean_noise[k, j] if mirror else variates.normal(rng))
     band.solve(root, noise)
-    posterior_mean(s, k, mean)
+    evidence.posterior_mean(g, k, mean)
     for j in range(len(mean)):
         mean[j] += noise[j]
-    band.multiply(root, mean, s.center[k])
-    s.drawn[k] = True
-
-
-@kernel
-def squared_distance(s: State, k: int, point: ndarray) -> float:
-    """Squared distance of `point` from cluster `k`; its whitened gap is left in `vectors[1]`."""
-    gap, mean = s.vectors[0], s.mean[k]
-    for j in range(len(gap)):
-        gap[j] = point[j] - mean[j]
-    return band.multiply(s.root[k], gap, s.vectors[1])
+    band.multiply(root, mean, g.centers[k])
+    g.log_peaks[k] = normal.log_peak(root)

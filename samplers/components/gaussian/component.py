@@ -1,0 +1,110 @@
+"""The `Component` that the moves see. The family is data, so one compilation serves all 14."""
+
+from numpy.random import Generator
+
+from parsimix.numerics import band, lanes, normal
+from parsimix.numerics.compiler import inlined, kernel
+from parsimix.numerics.tiles import Tiles
+from parsimix.samplers.components.gaussian import (
+    cells,
+    evidence,
+    hyperparameters,
+    parameters,
+    predictive,
+    ratios,
+    rotations,
+    shapes,
+    shared,
+)
+from parsimix.samplers.components.gaussian.state import GaussianState
+from parsimix.samplers.components.interface import Component
+from parsimix.samplers.partition import Partition
+
+
+class Gaussian(GaussianState, Component):
+    log_evidence = evidence.log_evidence
+    prepare_predictive = predictive.prepare_predictive
+    log_predictive = predictive.log_predictive
+    log_predictives = predictive.log_predictives
+    choose_allocation = predictive.choose_allocation
+    prepare_allocation = predictive.prepare_allocation
+    log_marginal = cells.log_marginal
+    draw_missing = cells.draw_missing
+    draw_coarse = cells.draw_coarse
+    log_coarse_ratio = cells.log_coarse_ratio
+    refresh = shared.refresh
+    log_shared_prior = shared.log_shared_prior
+    log_shared_ratio = ratios.log_shared_ratio
+
+    @kernel
+    def update(self, rng: Generator, partition: Partition, first: bool) -> None:
+        """The paper's Gibbs scan. The means are integrated out until their turn, near the end."""
+        K, drawn, prior = partition.K, partition.drawn, self.prior
+        if first and prior.of_dof.learned:
+            hyperparameters.draw_dof(self, rng, partition)
+        for k in range(K):
+            if partition.halted:
+                return
+            if drawn[k]:
+                parameters.note_mean_noise(self, k)
+            parameters.draw_covariance(self, rng, k, drawn[k])
+        if self.shared_rotation:
+            rotations.update(self, rng, self.rotation, 0, K)
+        if self.shared_volume:
+            shared.draw_volume(self, rng, K)
+        if not self.own_matrix:
+            shared.draw_matrix(self, rng, K)
+        if self.own_volume:
+            shared.trade_size(self, rng, K)
+        if prior.of_spread.learned:
+            hyperparameters.draw_spread(self, rng, K)
+        shared.refresh(self)
+        for k in range(K):
+            partition.draw_mass(rng, k)
+            parameters.draw_mean(self, rng, k, drawn[k])
+        if prior.of_kappa.learned:
+            hyperparameters.draw_kappa(self, rng, K)
+
+    @kernel
+    def draw(self, rng: Generator, k: int, partition: Partition, with_mass: bool) -> None:
+        parameters.draw_conjugate(self, rng, k, False)
+        if with_mass:
+            partition.draw_mass(rng, k)
+        parameters.draw_mean(self, rng, k, False)
+
+    @kernel
+    def propose(self, rng: Generator, k: int, fresh: bool) -> float:
+        if self.shared_volume:
+            evidence.set_matrix_squares(self, k)
+            return shapes.propose(self, rng, k, fresh)
+        return rotations.propose(self, rng, k, fresh) if self.own_rotation else 0.0
+
+    @inlined
+    def log_density(self, k: int, data: Tiles, i: int) -> float:
+        data.subtract(i, self.means[k], self.gap)
+        distance = band.multiply(self.roots[k], self.gap, self.white)
+        return self.log_peaks[k] - 0.5 * distance * (
+            data.precisions.flat[i] if data.weighted else 1.0
+        )
+
+    @inlined
+    def log_densities(self, k: int, data: Tiles, tile: int) -> lanes.Lanes:
+        distances = normal.squared_distances(data.values, tile, self.roots[k], self.centers[k])
+        if data.weighted:
+            distances = distances * lanes.load(data.precisions, tile)
+        return self.log_peaks[k] - 0.5 * distances
+
+    @kernel
+    def copy(self, source: int, target: int) -> None:
+        for numbers in (
+            self.exponent,
+            self.precision,
+            self.volumes,
+            self.matrix_sizes,
+            self.log_peaks,
+        ):
+            numbers[target] = numbers[source]
+        for vectors in (self.average, self.means, self.centers):
+            band.copy(vectors[source], vectors[target])
+        for matrices in (self.scatter, self.matrix_roots, self.rotations, self.roots):
+            band.copy(matrices[source], matrices[target])

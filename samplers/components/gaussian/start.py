@@ -1,0 +1,69 @@
+"""First values for the Gaussian component's parameters: guessed, or those of a stored draw."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from parsimix.models.components.covariances import matrix_name
+from parsimix.models.mixture import Mixture
+from parsimix.numerics.band import from_band
+from parsimix.numerics.stacks import roots_of
+from parsimix.samplers.components.gaussian.state import GaussianState
+
+
+def guess(g: GaussianState, K: int) -> None:
+    """Start what clusters share from the scatter within the first `K`."""
+    within = g.scatter[:K].sum(axis=0) / g.exponent[:K].sum()
+    variances = within[:, 0]
+    if g.family.rotated:
+        variances, g.rotation[:] = np.linalg.eigh(from_band(within), "L")
+    # Singletons and tied rows have no scatter, and any start above zero serves.
+    variances = np.maximum(variances, 1e-12 * variances.max() or 1e-3)
+    variances += 1e-3 * np.median(variances)
+    g.prior.spread[:] = np.minimum(variances.mean() if g.spherical else variances, 1.0)
+    g.matrix_root[:] = 0.0
+    g.matrix_root[:, 0] = variances**-0.5
+    g.volumes[:] = g.matrix_sizes[:] = 1.0
+    if g.shared_volume:
+        g.volume = np.exp(np.log(variances).mean())
+
+
+def restore(
+    g: GaussianState, mixture: Mixture, draw: Mapping[str, np.ndarray], slots: np.ndarray
+) -> None:
+    """Take the components `slots` of a draw of the model's variables: the inverse of `export`."""
+    family, unit, K = g.family, mixture.scale, len(slots)
+
+    def roots(name: str, chosen: np.ndarray | None, full: bool) -> np.ndarray:
+        stored = draw[name][chosen]
+        if full:
+            return roots_of(stored / np.outer(unit, unit))
+        return roots_of(stored.reshape(len(stored), -1) / unit**2)
+
+    g.prior.set_learned(draw)
+    g.means[:K] = (draw["means"][slots] - mixture.center) / unit
+    g.roots[:K] = roots(
+        "variances" if family.diagonal else "covariances", slots, not family.diagonal
+    )
+    matrices = roots(matrix_name(family), slots if g.own_matrix else None, family.full)
+    if g.own_volume:
+        g.volumes[:K] = draw["volumes"][slots]
+    if g.shared_volume:
+        g.volume = draw["volume"] / np.exp(2 * np.log(unit).mean())
+        g.matrix_sizes[:K] = np.exp(-2 * np.log(matrices[..., 0]).mean(axis=1))
+        matrices *= np.sqrt(g.matrix_sizes[:K, None, None])
+    (g.matrix_roots[:K] if g.own_matrix else g.matrix_root[None])[:] = matrices
+    if g.own_rotation:
+        g.rotations[:K] = draw["rotations"][slots]
+    elif g.shared_rotation:
+        g.rotation[:] = draw["rotation"]
+
+
+def simulate(g: GaussianState, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rows for these labels. Means are drawn afresh with them, or each would pin the other."""
+    n, d = len(labels), len(g.gap)
+    noise = rng.standard_normal((labels.max() + 1, d, 1))[labels] / g.prior.kappa**0.5
+    noise += rng.standard_normal((n, d, 1))
+    roots = g.roots[labels]
+    gaps = noise / roots if g.family.diagonal else np.linalg.solve(from_band(roots), noise)
+    return g.prior.mean + gaps[..., 0]

@@ -1,0 +1,124 @@
+"""All that a move may ask of a cluster. Each kind of component is a subclass, made of kernels.
+
+It holds every cluster, each in a slot `k`. Row `i` is read from `data`, a `Tiles`. Densities are
+logarithms, and may leave out any factor that no label changes.
+"""
+
+from numpy import ndarray
+from numpy.random import Generator
+
+from parsimix.numerics.compiler import kernel
+from parsimix.numerics.lanes import Lanes
+from parsimix.numerics.structs import Struct
+from parsimix.numerics.tiles import Tiles
+from parsimix.samplers.observations import Observation
+from parsimix.samplers.partition import Partition
+
+# mypy: disable-error-code="empty-body"
+
+
+class Statistics(Struct):
+    """Sufficient statistics of each cluster's rows, with each row counted by `Tiles.factors`."""
+
+    inexact: bool  # set it when rounding has spoilt them, and they will be counted afresh
+
+    def clear(self, k: int) -> None:
+        """Empty the slot."""
+
+    def add(self, k: int, data: Tiles, i: int, sign: int) -> None:
+        """Add a row or, if `sign` is -1, take out one that is not the last."""
+
+    def tally(self, block: int, k: int, data: Tiles, rows: ndarray) -> None:
+        """Note that up to a tile of `rows` join, or as ``~i`` leave. Blocks may run in threads."""
+
+    def commit(self, k: int, blocks: int) -> None:
+        """Apply what the first `blocks` blocks have tallied."""
+
+    def merge(self, k: int, other: "Statistics", j: int) -> None:
+        """Add the rows of slot `j` of `other`, which may be these statistics or another shard's."""
+
+
+class Component(Statistics):
+    """A likelihood and the prior of its parameters. A method that has a body is optional.
+
+    A cluster's parameters either integrate out of its evidence, or stay in the state and are
+    proposed along with the cluster. The collapsed sweeps need all of them to integrate out.
+    """
+
+    def copy(self, source: int, target: int) -> None:
+        """Copy a slot's statistics and parameters."""
+
+    def log_evidence(self, k: int) -> float:
+        """The joint density of the cluster's rows and of the parameters that stay."""
+
+    @kernel
+    def propose(self, rng: Generator, k: int, fresh: bool) -> float:
+        """The proposal density of the parameters that stay, which are drawn first if `fresh`."""
+        return 0.0
+
+    # Given parameters
+
+    def draw(self, rng: Generator, k: int, partition: Partition, with_mass: bool) -> None:
+        """Draw the parameters that integrate out."""
+
+    def update(self, rng: Generator, partition: Partition, first: bool) -> None:
+        """Update all parameters, shared ones too. Costly updates may wait for a draw's `first`."""
+
+    def log_density(self, k: int, data: Tiles, i: int) -> float:
+        """The density of one row, before its exponent."""
+
+    def log_densities(self, k: int, data: Tiles, tile: int) -> Lanes:
+        """The same for a tile of rows."""
+
+    # With parameters integrated out
+
+    def prepare_predictive(self, k: int, power: float) -> None:
+        """Get ready for the next two, after any change to the statistics; `power` is the data's."""
+
+    def log_predictive(self, k: int, data: Tiles, i: int, own: bool) -> float:
+        """The cluster's evidence with the row over that without it. It holds the row if `own`."""
+
+    def log_predictives(self, k: int, data: Tiles, tile: int) -> Lanes:
+        """The same for a tile of other clusters' rows, if the data are not weighted."""
+
+    @kernel
+    def choose_allocation(self, rng: Generator) -> None:
+        """Pick, without looking at the clusters, how the next split will allocate its rows."""
+
+    @kernel
+    def prepare_allocation(self, k: int, whole: int) -> None:
+        """Set `log_predictives` to any density that suits `k`, a part of the cluster `whole`."""
+        self.prepare_predictive(k, 1.0)
+
+    # Latent cells
+
+    def log_marginal(self, k: int, data: Tiles, i: int, missing: ndarray) -> float:
+        """A row's density, raised to its exponent and integrated over the columns `missing`."""
+
+    def draw_missing(self, rng: Generator, k: int, data: Tiles, i: int, missing: ndarray) -> None:
+        """Draw those cells into `data`."""
+
+    @kernel
+    def draw_coarse(self, rng: Generator, k: int, data: Tiles, i: int, seen: Observation) -> None:
+        """Draw into `data` the cells of a row that are neither exact nor missing."""
+
+    # For `scores`, and for hyperparameters that Python samples
+
+    @kernel
+    def refresh(self) -> None:
+        """Recompute what follows from the fields that Python may have set."""
+
+    @kernel
+    def log_shared_prior(self) -> float:
+        """The prior density of the parameters that all clusters share."""
+        return 0.0
+
+    @kernel
+    def log_shared_ratio(self, partition: Partition) -> float:
+        """The prior density of those and of learned hyperparameters, over their conditional."""
+        return 0.0
+
+    @kernel
+    def log_coarse_ratio(self, k: int, data: Tiles, i: int, seen: Observation) -> float:
+        """The sum of `Observation.log_ratio` over a row's coarse cells."""
+        return 0.0

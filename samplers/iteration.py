@@ -1,0 +1,111 @@
+"""One iteration of the sampler: a list of moves, each of which keeps the posterior."""
+
+import math
+
+from numpy.random import Generator
+
+from parsimix.numerics.compiler import inlined, kernel
+from parsimix.numerics.structs import Struct
+from parsimix.numerics.tiles import Tiles
+from parsimix.samplers.clusters import Clusters, count_blocks
+from parsimix.samplers.components.interface import Component
+from parsimix.samplers.moves.births import Births, PairBirths
+from parsimix.samplers.moves.blocked import BlockedSweep
+from parsimix.samplers.moves.cells import LatentCells
+from parsimix.samplers.moves.collapsed import CollapsedSweep
+from parsimix.samplers.moves.light_clusters import LightSweep
+from parsimix.samplers.moves.parameters import draw_parameters
+from parsimix.samplers.moves.split_merge import SplitMerge
+from parsimix.samplers.observations import Observation
+from parsimix.samplers.partition import SPARE_SLOTS
+from parsimix.samplers.row_densities import RowDensities
+from parsimix.samplers.scores import Scores
+
+_RECOUNT_PERIOD = 128  # it costs about a sweep, and rounding builds up far more slowly than this
+
+
+class Moves(Struct):
+    """How much of each move an iteration makes. ``Moves()`` updates the parameters alone."""
+
+    collapsed_rows: int
+    split_merges: int  # attempts in a round
+    split_period: int  # iterations between rounds
+    cell_period: int  # iterations between updates of the latent cells
+    births: int
+    pair_births: int
+    blocked_sweep: bool
+    light_sweeps: int  # after the blocked sweep
+    light_mass: float  # below which a cluster is light
+
+
+class Sampler(Struct):
+    """One chain's compiled state: the clusters, and each move with its own scratch."""
+
+    iteration: int
+    moves: Moves
+    clusters: Clusters
+    observation: Observation
+    densities: RowDensities
+    scores: Scores
+    collapsed_sweep: CollapsedSweep
+    split_merge: SplitMerge
+    latent_cells: LatentCells
+    births: Births
+    pair_births: PairBirths
+    blocked_sweep: BlockedSweep
+    light_sweep: LightSweep
+
+    def __init__(self, data: Tiles, component: Component, observation: Observation) -> None:
+        n, d = data.n, data.d
+        self.moves, self.clusters, self.observation = (
+            Moves(),
+            Clusters(data, component),
+            observation,
+        )
+        self.densities, self.scores = RowDensities(n), Scores(d)
+        self.collapsed_sweep, self.split_merge = CollapsedSweep(), SplitMerge(n, d)
+        self.latent_cells, self.births, self.pair_births = LatentCells(d), Births(n), PairBirths()
+        self.blocked_sweep, self.light_sweep = BlockedSweep(count_blocks(n)), LightSweep()
+
+    def set_capacity(self, capacity: int) -> None:
+        """Make room for so many clusters. The partition prior must then be set again."""
+        self.reserve(capacity + SPARE_SLOTS, self.clusters.K)
+        self.clusters.capacity = capacity
+
+    @kernel
+    def iterate(self, rng: Generator, first: bool) -> None:
+        clusters, moves = self.clusters, self.moves
+        self.collapsed_sweep.run(clusters, rng, moves.collapsed_rows)
+        if self._is_due(moves.split_period):
+            self.split_merge.run(clusters, rng, moves.split_merges)
+        draw_parameters(clusters, rng, first)
+        if self._is_due(moves.cell_period):
+            self.latent_cells.run(clusters, rng, self.observation, moves.blocked_sweep > 0)
+        self.births.run(clusters, rng, moves.births)
+        self.pair_births.run(clusters, rng, moves.pair_births)
+        if moves.blocked_sweep:
+            self.blocked_sweep.run(clusters, rng, self.densities)
+            self.light_sweep.run(clusters, rng, self.densities, moves.light_sweeps)
+
+    @kernel
+    def draw(self, rng: Generator, iterations: int) -> None:
+        """Make one draw's iterations, and score where they end."""
+        clusters, densities, new_cells = self.clusters, self.densities, False
+        densities.log_light_mass = math.log(self.moves.light_mass)
+        densities.wants_heavy = self.moves.light_sweeps > 0
+        for count in range(iterations):
+            if clusters.halted:
+                return
+            self.iteration += 1
+            if self._is_due(_RECOUNT_PERIOD):
+                clusters.recount()
+            densities.wants_sums = count == iterations - 1
+            self.iterate(rng, count == 0)
+            new_cells |= self._is_due(self.moves.cell_period)
+        self.scores.measure(clusters, rng, densities)
+        if new_cells:
+            self.scores.measure_cells(clusters, self.observation)
+
+    @inlined
+    def _is_due(self, period: int) -> bool:
+        return period > 0 and self.iteration % period == 0

@@ -1,0 +1,74 @@
+"""From what was recorded in a cell to the latent value that a component sees."""
+
+import math
+
+from numpy import ndarray
+from numpy.random import Generator
+
+from parsimix.numerics.compiler import inlined, kernel
+from parsimix.numerics.normal import LOG_2PI
+from parsimix.numerics.structs import Struct
+from parsimix.numerics.variates import log_normal_mass, truncated_normal
+
+# mypy: disable-error-code="empty-body"
+
+EXACT, COARSE, MISSING = 0, 1, 2
+_NARROW = 1e-6  # standard deviations, within which a density is flat and a mass is all rounding
+
+
+class Observation(Struct):
+    """The likelihood of each record given its cell's value. A subclass's methods are kernels.
+
+    A component gives a coarse cell's distribution given the rest of its row: `center` and `sd`.
+    """
+
+    def kind(self, i: int, j: int) -> int:
+        """Whether the record fixes the value, says something of it, or says nothing."""
+
+    def draw(self, rng: Generator, i: int, j: int, center: float, sd: float) -> float:
+        """Draw the value given the record too."""
+
+    def log_ratio(self, i: int, j: int, value: float, center: float, sd: float) -> float:
+        """Log density of the record, less that of `value`: what integrating the value out adds."""
+
+
+class Intervals(Observation):
+    """Each value lies between two bounds (n, d): it is rounded, censored or missing."""
+
+    lower: ndarray
+    upper: ndarray
+
+    @inlined
+    def kind(self, i: int, j: int) -> int:
+        lower, upper = self.lower[i, j], self.upper[i, j]
+        if lower == upper:
+            return EXACT
+        return MISSING if lower == -math.inf and upper == math.inf else COARSE
+
+    @inlined
+    def draw(self, rng: Generator, i: int, j: int, center: float, sd: float) -> float:
+        lower, upper = self.lower[i, j], self.upper[i, j]
+        z = truncated_normal(rng, (lower - center) / sd, (upper - center) / sd)
+        return min(max(center + z * sd, lower), upper)
+
+    @kernel
+    def log_ratio(self, i: int, j: int, value: float, center: float, sd: float) -> float:
+        low, high = (self.lower[i, j] - center) / sd, (self.upper[i, j] - center) / sd
+        if not high - low > _NARROW:
+            return 0.0
+        # Per unit of a closed cell's width, so that narrow cells add nothing.
+        width, z = high - low if high - low < math.inf else 1.0 / sd, (value - center) / sd
+        return 0.5 * (z * z + LOG_2PI) + log_normal_mass(low, high) - math.log(width)
+
+
+@inlined
+def survey(seen: Observation, i: int, missing: ndarray) -> tuple[int, int]:
+    """Count row `i`'s missing cells and its coarse ones; list the former's columns in `missing`."""
+    n_missing = n_coarse = 0
+    for j in range(len(missing)):
+        kind = seen.kind(i, j)
+        n_coarse += kind == COARSE
+        if kind == MISSING:
+            missing[n_missing] = j
+            n_missing += 1
+    return n_missing, n_coarse
