@@ -17,11 +17,10 @@ from parsimix.models.partitions.builtin import (
     PitmanYor,
 )
 from parsimix.models.partitions.prior import PartitionPrior
-from parsimix.result import Fit
+from parsimix.result import Fit, load
 from parsimix.samplers.steps.label_gibbs import LabelGibbs
 from parsimix.samplers.steps.mixture_gibbs import MixtureGibbs
 from parsimix.sensitivity import sensitivity
-from parsimix.storage import load
 
 __version__ = version("parsimix")
 __all__ = [

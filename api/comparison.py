@@ -1,38 +1,26 @@
 """`compare` and `choose_k`: fit several models to one table and rank them."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from parsimix.arguments import check_count, run_settings
 from parsimix.models.components.families import find_family
 from parsimix.models.components.priors import ComponentPrior
-from parsimix.models.mixture import Mixture, specify
+from parsimix.models.mixture import specify
 from parsimix.models.partitions.builtin import FiniteMixture
 from parsimix.models.partitions.prior import PartitionPrior
-from parsimix.result import Fit
+from parsimix.result import Fit, fit_of
 from parsimix.samplers.progress import progress_bar
 from parsimix.selection.automatic import eligible_families
-from parsimix.selection.candidates import (
-    Candidate,
-    count_penalty,
-    fit_candidate,
-    freest,
-    keeping_finished,
-    run_all,
-)
-from parsimix.selection.criteria import information_criteria
+from parsimix.selection.ranking import fit_models, rank
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BUDGET_WORK = 1e9  # for each candidate
 _CRITERIA = ("score", "awe", "icl", "bic")
-_POINTWISE_ROWS = 1000
 
 
 class Comparison(pd.DataFrame):
@@ -130,29 +118,13 @@ def compare(
     mixtures = [replace(base, family=family) for base in bases for family in chosen]
     for mixture in mixtures:
         mixture.check()
-    # The others are scored against the freest family, so it goes first.
-    reference = freest(chosen, table.values.shape[1])
-    order = sorted(range(len(mixtures)), key=lambda i: mixtures[i].family != reference)
-    done: dict[int, _Fitted] = {}
-    with (
-        keeping_finished(done, len(mixtures)),
-        progress_bar(progressbar, f"Fitting {len(mixtures)} models") as progress,
-    ):
-        calls = [(mixtures[position], settings, draws) for position in order]
-        done.update(zip(order, run_all(executor, _fit_model, calls, progress), strict=True))
-
-    rows: dict[str, dict[str, Any]] = {}
-    fits, pointwise = {}, {}
-    for position, (candidate, criteria, densities) in sorted(done.items()):
-        family, partition = candidate.fit.family, repr(candidate.fit.mixture.partition)
-        name = family if len(bases) == 1 else f"{family}, {partition}"
-        name += f" #{position // len(chosen) + 1}" if name in rows else ""
-        rows[name] = {} if len(bases) == 1 else {"family": family, "partition": partition}
-        against = done[position - position % len(chosen) + chosen.index(reference)].candidate
-        rows[name] |= _describe(candidate, against) | criteria
-        fits[name], pointwise[name] = candidate.fit, densities
-    frame = pd.DataFrame.from_dict(rows, "index").rename_axis("model" if bases[1:] else "family")
-    return _rank(frame, fits, pointwise, criterion)
+    with progress_bar(progressbar, f"Fitting {len(mixtures)} models") as progress:
+        fitted = fit_models(mixtures, chosen, settings, draws, executor, progress)
+    frame, criterion = rank(fitted, criterion)
+    ranking = Comparison(frame)
+    ranking.fits = {name: fit_of(fitted[name].clustering, settings) for name in frame.index}
+    ranking.criterion = criterion
+    return ranking
 
 
 def choose_k(
@@ -185,52 +157,3 @@ def _listed(name: str, values: Any) -> list[Any]:
     if not listed:
         raise ValueError(f"{name} is empty. Name at least one, or leave the argument out.")
     return listed
-
-
-class _Fitted(NamedTuple):
-    candidate: Candidate
-    criteria: dict[str, float]
-    densities: np.ndarray  # log predictive, of the same sample of rows for every model
-
-
-def _fit_model(mixture: Mixture, settings: dict[str, Any], draws: int | None) -> _Fitted:
-    candidate = fit_candidate(mixture, settings, draws, _BUDGET_WORK)
-    fit, values = candidate.fit, mixture.table.input_values
-    sample = np.random.default_rng(0).permutation(len(values))[:_POINTWISE_ROWS]
-    criteria = information_criteria(mixture, fit.labels, fit._draws)
-    return _Fitted(candidate, criteria, fit.score_samples(values[sample]))
-
-
-def _describe(candidate: Candidate, reference: Candidate) -> dict[str, Any]:
-    fit = candidate.fit
-    penalty = count_penalty(fit.n_clusters, reference.n_clusters, fit.mixture.shape)
-    return {
-        "score": candidate.score.value - penalty,
-        "se": candidate.score.error,
-        "n_clusters": fit.n_clusters,
-        "mean_K": float(fit.idata["posterior"]["K"].mean()),
-        "converged": fit.converged,
-    }
-
-
-def _rank(
-    frame: pd.DataFrame, fits: dict[str, Fit], densities: dict[str, np.ndarray], criterion: str
-) -> Comparison:
-    if frame[criterion].isna().all():
-        warnings.warn(
-            f"No model has a finite {criterion}, since each has a singular covariance at its "
-            "maximum likelihood. They are ranked by score.",
-            UserWarning,
-            stacklevel=3,
-        )
-        criterion = "score"
-    frame = frame.sort_values(criterion, ascending=criterion != "score", kind="stable")
-    fits = {name: fits[name] for name in frame.index}
-    pointwise, n = np.array([densities[name] for name in fits]), len(fits[frame.index[0]].labels)
-    units = 1 if criterion == "score" else 2
-    after = frame.columns.get_loc("se") + 1
-    frame.insert(after, "delta", (frame[criterion] - frame[criterion].iloc[0]).abs())
-    frame.insert(after + 1, "dse", units * n**0.5 * (pointwise - pointwise[0]).std(1))
-    ranking = Comparison(frame)
-    ranking.fits, ranking.criterion = fits, criterion
-    return ranking

@@ -8,7 +8,7 @@ from parsimix.models.components.families import Family
 from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.mixture import specify
 from parsimix.models.partitions.prior import PartitionPrior
-from parsimix.result import Fit
+from parsimix.result import Fit, fit_of
 from parsimix.samplers.run import check_memory
 from parsimix.selection.automatic import choose_family
 from parsimix.selection.candidates import Candidate
@@ -82,10 +82,11 @@ def fit(
         groups, interrupted = sample_groups(mixture, settings, draws, progressbar)
     except KeyboardInterrupt:
         # The only draws so far are the candidates', which large data has only for a subsample.
-        whole = [each for each in brief.values() if each.fit.mixture.shape == mixture.shape]
+        whole = [each for each in brief.values() if each.clustering.mixture.shape == mixture.shape]
         if not whole:
             raise
-        best = max(whole, key=lambda candidate: candidate.score.value).fit
-        best.interrupted = True
-        return best
-    return Fit.from_draws(mixture, groups, settings, ranking, interrupted)
+        best = max(whole, key=lambda candidate: candidate.score.value)
+        return fit_of(best.clustering, settings, interrupted=True)
+    return Fit.from_draws(
+        mixture, groups, run=settings, comparison=ranking, interrupted=interrupted
+    )

@@ -1,28 +1,19 @@
 """`mixture_model`: a mixture as a PyMC model, with a truncation sized from the data."""
 
-import math
-import warnings
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pymc as pm
 
-from parsimix.arguments import check_count, run_settings
+from parsimix.arguments import check_count
 from parsimix.models.components.priors import ComponentPrior
-from parsimix.models.mixture import Mixture, specify
-from parsimix.models.partitions.builtin import DirichletProcess
+from parsimix.models.mixture import specify
 from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.models.pymc_model import add_mixture
-from parsimix.models.variables import breaks_sticks, label_dtype
-from parsimix.samplers.run import Run, check_memory
-from parsimix.samplers.trace import slot_bytes
+from parsimix.models.variables import breaks_sticks
+from parsimix.samplers.run import check_memory
+from parsimix.samplers.steps.truncation import choose_truncation, pilot_k, warn_of_large_trace
 
 MOST_COMPONENTS = 10_000
-_LARGE_TRACE = 1e9
-_USUAL_DRAWS = 4 * 2000
-_SLOW_CHECKS = 20_000  # values in a draw; PyMC's checks take one or two milliseconds for each
-_PILOT_ROWS = 10_000
 
 
 def mixture_model(
@@ -59,73 +50,13 @@ def mixture_model(
     mixture = specify(data, family, partition, prior, standardize, resolution)
     check_memory(mixture, chains=1, draws=1)
     if truncation is None:
-        truncation = choose_truncation(mixture, _pilot_k(mixture))
+        truncation = choose_truncation(mixture, pilot_k(mixture))
     if check_count("truncation", truncation, 1 + breaks_sticks(mixture)) > MOST_COMPONENTS:
         raise ValueError(
             f"The model would have {truncation:,} components, above the limit of "
             f"{MOST_COMPONENTS:,}. Lower truncation or alpha, or use px.fit, which stores fewer."
         )
-    _warn_of_large_trace(mixture, truncation)
+    warn_of_large_trace(mixture, truncation)
     model = pm.Model.get_context(error_if_none=False) or pm.Model()
     add_mixture(model, mixture, truncation)
     return model
-
-
-def _pilot_k(mixture: Mixture) -> int:
-    """The clusters that one short chain finds, with defaults in place of the user's variables."""
-    n = mixture.shape[0]
-    rows = np.random.default_rng(0).permutation(n)[:_PILOT_ROWS]
-    pilot = replace(
-        mixture,
-        table=mixture.table.take(rows),
-        partition=DirichletProcess() if mixture.partition.variables else mixture.partition,
-        prior=mixture.prior.given(**dict.fromkeys(mixture.prior.variables)),
-    )
-    run = Run(pilot, run_settings(tune=0, chains=1, cores=1, random_seed=0))
-    run.advance(10)
-    return max(len(draw.sizes) for draw in run.workers[0].draws)
-
-
-def choose_truncation(mixture: Mixture, k: int) -> int:
-    """Components enough for the prior, and for a posterior with about `k` clusters."""
-    n, partition = mixture.shape[0], mixture.partition
-    many = math.ceil(1.25 * k + 4 * math.sqrt(k) + 2)
-    if not breaks_sticks(mixture):
-        most = min(n, max(many + 16, int(partition.prior_k(n).cumsum().searchsorted(1 - 1e-5)) + 2))
-        allowed = np.flatnonzero(np.isfinite(partition.from_prior()[0].log_v_table(n, most)))
-        return most if partition.variables else int(allowed[-1])
-    # Some row passes T sticks with probability below n (alpha / (alpha + 1))^T.
-    alphas, risk = [vars(prior)["alpha"] for prior in partition.from_prior()], 1e-9
-    alpha = float(np.quantile(alphas, 0.99))
-    if len(alphas) > 1:  # a learned alpha is seldom as high as this
-        alpha, risk = max(alpha, many / math.log1p(n / many) / 1.5), 1e-5
-    return 2 + math.ceil(math.log(n / risk) / math.log1p(1 / alpha))
-
-
-def _warn_of_large_trace(mixture: Mixture, truncation: int) -> None:
-    (n, d), bounds = mixture.shape, mixture.table.bounds()
-    parameters = truncation * (slot_bytes(mixture) + 8 * d * d * mixture.family.diagonal)
-    labels = n * label_dtype(truncation).itemsize
-    cells = 0 if bounds is None else np.count_nonzero(bounds[0] < bounds[1])
-    size = _USUAL_DRAWS * (parameters + labels + 8 * cells)
-    checked = n + cells + truncation * slot_bytes(mixture) // 8
-    if size > _LARGE_TRACE:
-        keep = ["K", "entropy"]
-        if _USUAL_DRAWS * labels < _LARGE_TRACE / 2:
-            keep += ["labels"]
-        if _USUAL_DRAWS * parameters < _LARGE_TRACE / 2:
-            keep += ["weights", "means", "covariances"]
-        message = (
-            f"Four chains of 2,000 draws from this model will fill about {size / 1e9:,.1f} GB. "
-            f"Call pm.sample(var_names={keep}, compute_convergence_checks=False), or px.fit, "
-            "which bounds its trace."
-        )
-    elif checked > _SLOW_CHECKS:
-        message = (
-            f"PyMC will compute R-hat for each of about {checked:,} labels and other values, which "
-            "takes longer than sampling. Call pm.sample(compute_convergence_checks=False), and "
-            "read px.Fit(model, idata).diagnostics."
-        )
-    else:
-        return
-    warnings.warn(message, UserWarning, stacklevel=3)

@@ -6,28 +6,34 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 
+from parsimix import storage
 from parsimix.arguments import check_count
 from parsimix.models.compat import groups_of, make_idata
 from parsimix.models.guard import arm_guard, guard_components
-from parsimix.models.layout import lay_out, variables_of
-from parsimix.result_plots import FitPlots
+from parsimix.models.mixture import Mixture
+from parsimix.models.pymc_model import build_model, is_nested, mixture_of, plain_posterior
 from parsimix.selection.stopping import sample_groups
+from parsimix.summaries import predictive, report
+from parsimix.summaries.clusters import counts
+from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.summaries.clusters.parameters import summary_table
-from parsimix.summaries.diagnostics import Verdict, diagnose
-from parsimix.summaries.draws import check_trace
-from parsimix.summaries.report import as_html, as_text
+from parsimix.summaries.clusters.point_partition import (
+    expected_loss,
+    number_by_size,
+    point_partition,
+)
+from parsimix.summaries.clusters.similarity import similarity
+from parsimix.summaries.diagnostics import Verdict
+from parsimix.summaries.imputation import impute
 
 if TYPE_CHECKING:
-    import pymc as pm
-
-    from parsimix.models.mixture import Mixture
-
-_LARGE_CACHES = ("_draws", "_matching", "_clusters", "_predictive", "relabelled", "model")
+    from matplotlib.axes import Axes
 
 
-class Fit(FitPlots):
+class Fit:
     """A sampled mixture. Summaries are computed when first asked for.
 
     Everything is in the data's units and column names, and is unaffected by label switching.
@@ -55,42 +61,27 @@ class Fit(FitPlots):
         The ranking of the families, if the family was chosen automatically.
     """
 
-    interrupted = False
-
-    def __init__(self, model: "pm.Model", idata: Any) -> None:
-        from parsimix.models.pymc_model import is_nested, mixture_of, plain_posterior
-
-        self._adopt(mixture_of(model), plain_posterior(model, idata), None, None)
+    def __init__(self, model: pm.Model, idata: Any) -> None:
+        self._adopt(Clustering(mixture_of(model), plain_posterior(model, idata)))
         self.model = arm_guard(model)
         if is_nested(model):
-            self.idata = make_idata(guard_components(self._groups))
+            self.idata = make_idata(guard_components(self._clustering.groups))
 
     @classmethod
-    def from_draws(
-        cls,
-        mixture: "Mixture",
-        groups: dict[str, xr.Dataset],
-        run: dict[str, Any] | None = None,
-        comparison: pd.DataFrame | None = None,
-        interrupted: bool = False,
-    ) -> "Fit":
+    def from_draws(cls, mixture: Mixture, groups: dict[str, xr.Dataset], **origin: Any) -> "Fit":
         """Build a Fit from groups under the mixture's plain names, without a PyMC model."""
-        fit = cls.__new__(cls)
-        fit._adopt(mixture, groups, run, comparison)
-        fit.interrupted = interrupted
-        return fit
+        return fit_of(Clustering(mixture, groups), **origin)
 
     def _adopt(
         self,
-        mixture: "Mixture",
-        groups: dict[str, xr.Dataset],
-        run: dict[str, Any] | None,
-        comparison: pd.DataFrame | None,
+        clustering: Clustering,
+        run: dict[str, Any] | None = None,
+        comparison: pd.DataFrame | None = None,
+        interrupted: bool = False,
     ) -> None:
-        groups = check_trace(groups, mixture.table.values.shape)
-        self._groups = lay_out(variables_of(groups), groups)
-        self.idata = make_idata(self._groups)
-        self.mixture, self.run, self.comparison = mixture, run, comparison
+        self._clustering, self.mixture = clustering, clustering.mixture
+        self.idata = make_idata(clustering.groups)
+        self.run, self.comparison, self.interrupted = run, comparison, interrupted
 
     @property
     def family(self) -> str:
@@ -103,36 +94,161 @@ class Fit(FitPlots):
         return list(self.mixture.table.columns)
 
     @cached_property
-    def model(self) -> "pm.Model":
+    def model(self) -> pm.Model:
         """The PyMC model that the draws follow. PyMC reads them from ``idata["components"]``."""
-        from parsimix.models.pymc_model import build_model
+        return arm_guard(build_model(self.mixture, self._clustering.draws.n_slots))
 
-        return arm_guard(build_model(self.mixture, self._draws.n_slots))
-
-    @cached_property
+    @property
     def diagnostics(self) -> Verdict:
         """The verdict on convergence, with its ``advice`` and its ``table`` of R-hat and ESS."""
-        return diagnose(self._groups)
+        return self._clustering.verdict
 
     @property
     def converged(self) -> bool:
         """Whether the chains pass every check of `diagnostics`."""
         return self.diagnostics.converged
 
+    # The partition and the number of clusters
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The partition of least expected variation of information, of shape (n_rows,).
+
+        Clusters are numbered from the largest, 0, and every other summary uses these numbers.
+        Rows torn between clusters go to their most probable one, and do not form a cluster.
+        """
+        return self._clustering.labels.copy()  # editing it must not change other summaries
+
+    @property
+    def n_clusters(self) -> int:
+        """The number of clusters in `labels`."""
+        return self._clustering.n_clusters
+
+    def k_posterior(self, min_size: float = 1) -> pd.Series:
+        """Give P(K = k), indexed by k, where K counts the occupied components of a draw.
+
+        Parameters
+        ----------
+        min_size : int or float, default 1
+            Count only components with at least this many rows or, if below 1, this share of them.
+        """
+        return counts.k_posterior(self._clustering.draws, min_size)
+
+    def k_prior(self, min_size: float = 1) -> pd.Series:
+        """Give the prior P(K = k) for this many rows, indexed by k.
+
+        `min_size` (default 1) is as in `k_posterior`; any other value takes 1,024 simulations.
+        """
+        if min_size == 1:
+            return self._clustering.prior_k.rename("prior").rename_axis("k")
+        return counts.simulate_k_prior(self.mixture.partition, self.mixture.shape[0], min_size)
+
+    def k_mode(self, min_size: float = 1) -> int:
+        """Give the most probable K; `min_size` (default 1) is as in `k_posterior`."""
+        return int(self.k_posterior(min_size).idxmax())
+
+    def k_credible_set(self, prob: float = 0.9, min_size: float = 1) -> list[int]:
+        """List the fewest values of K that hold probability `prob` (default 0.9).
+
+        `min_size` (default 1) is as in `k_posterior`.
+        """
+        return counts.credible_set(self.k_posterior(min_size), prob)
+
+    def k_table(self, min_size: float | None = None) -> pd.DataFrame:
+        """Set the prior and posterior of K side by side, indexed by k.
+
+        Parameters
+        ----------
+        min_size : int or float, optional
+            The third column counts only components of this size, as in `k_posterior`. The default
+            is 2% of the rows or a tenth of the mean cluster, whichever is less, and at least 2.
+        """
+        if min_size is None:
+            min_size = counts.substantial_size(self._clustering.labels)
+        return counts.k_table(self._clustering.draws, self.k_prior(), min_size)
+
+    def partition(self, loss: str = "vi", max_clusters: int | None = None) -> np.ndarray:
+        """Estimate the partition, as labels of shape (n_rows,) with 0 for the largest cluster.
+
+        Parameters
+        ----------
+        loss : {"vi", "binder", "map"}, default "vi"
+            "vi" minimises the expected variation of information; unlike `labels`, it may make a
+            cluster of rows torn between others. "binder" minimises Binder's loss, which does so
+            more. "map" is the stored draw of highest posterior density, counting occupied clusters
+            only.
+        max_clusters : int, optional
+            Search only among partitions with at most this many clusters. Not for "map".
+        """
+        name = str(loss).lower()
+        if name not in ("vi", "binder", "map"):
+            raise ValueError(f"loss must be 'vi', 'binder' or 'map', not {loss!r}.")
+        if max_clusters is not None:
+            if name == "map":
+                raise ValueError("max_clusters applies only to the losses 'vi' and 'binder'.")
+            max_clusters = check_count("max_clusters", max_clusters, 1)
+        if name == "map":
+            return number_by_size(self._clustering.draws.most_probable_labels())
+        return point_partition(self._clustering.draws.partitions, name, max_clusters)
+
+    def expected_loss(self, labels: Any = None, loss: str = "vi") -> float:
+        """Average a partition's distance to the sampled ones.
+
+        Parameters
+        ----------
+        labels : array-like of shape (n_rows,), optional
+            Any labels, such as known classes. The default is `labels`.
+        loss : {"vi", "binder"}, default "vi"
+            Variation of information in bits, or the share of pairs of rows in dispute.
+        """
+        labels = self._clustering.labels if labels is None else np.asarray(labels)
+        n_rows = self.mixture.shape[0]
+        if labels.shape != (n_rows,) or pd.isna(labels).any():
+            raise ValueError(f"labels must hold one label for each of the {n_rows} rows.")
+        return expected_loss(self._clustering.draws.partitions, labels, loss)
+
+    def membership(self) -> pd.DataFrame:
+        """Give each row's probability of each cluster, of shape (n_rows, n_clusters)."""
+        return self._clustering.membership()
+
+    def uncertainty(self) -> pd.Series:
+        """Give each row's probability of not being in the cluster that `labels` names."""
+        own = self.membership().to_numpy()[
+            np.arange(len(self._clustering.labels)), self._clustering.labels
+        ]
+        return pd.Series(1 - own, self.mixture.table.index, name="uncertainty")
+
+    def similarity(self, rows: Any = None) -> np.ndarray:
+        """Give the probability that two rows share a component, of shape (n_rows, n_rows).
+
+        Parameters
+        ----------
+        rows : array-like of int or bool, or slice, optional
+            Positions of the rows to compare; all by default. More than 16,000 are refused.
+        """
+        positions = np.arange(self.mixture.shape[0])
+        try:
+            positions = positions if rows is None else positions[rows].ravel()
+        except IndexError as error:
+            raise ValueError(f"rows must be positions or a mask of the rows: {error}") from error
+        return similarity(self._clustering.draws.partitions, positions)
+
+    # Each cluster's parameters
+
     @property
     def weights(self) -> np.ndarray:
         """The posterior mean weights, of shape (n_clusters,). They sum to 1."""
-        return self._clusters.weights.mean(0)
+        return self._clustering.parameters.weights.mean(0)
 
     @property
     def means(self) -> np.ndarray:
         """The posterior mean of each cluster's mean, of shape (n_clusters, n_columns)."""
-        return self._clusters.means.mean(0)
+        return self._clustering.parameters.means.mean(0)
 
     @property
     def covariances(self) -> np.ndarray:
         """The posterior mean covariances, of shape (n_clusters, n_columns, n_columns)."""
-        return self._clusters.covariances.copy()
+        return self._clustering.parameters.covariances.copy()
 
     @cached_property
     def relabelled(self) -> Any:
@@ -143,18 +259,14 @@ class Fit(FitPlots):
         by column; the others add ``covariances`` (cluster, data_column, data_column_2) and
         ``orientations`` (cluster, data_column, axis).
         """
-        return make_idata({"posterior": self._clusters.to_dataset(self.columns)})
+        return make_idata({"posterior": self._clustering.parameters.to_dataset(self.columns)})
 
     def clusters(self) -> pd.DataFrame:
         """Give one row for each cluster: ``size``, ``support``, ``weight`` and the means.
 
         Support is the share of draws in which the cluster has a component of its own.
         """
-        table = {"size": np.bincount(self._labels), "support": self._matching.distinct.mean(0)}
-        if self._draws.has_parameters:
-            table["weight"] = self.weights
-            table |= {f"mean {name}": x for name, x in zip(self.columns, self.means.T, strict=True)}
-        return pd.DataFrame(table, self._cluster_index)
+        return self._clustering.table()
 
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """Tabulate each cluster's weight, mean, sd, volume, shape and orientation.
@@ -176,6 +288,169 @@ class Fit(FitPlots):
         """
         return summary_table(groups_of(self.relabelled)["posterior"], self.mixture.family, prob)
 
+    # New rows and missing cells
+
+    def predict(self, new: Any) -> np.ndarray:
+        """Give each new row's most probable cluster, of shape (m,), numbered as in `labels`.
+
+        Parameters
+        ----------
+        new : array-like or DataFrame of shape (m, n_columns)
+            Columns are matched by name if both sides have names. Cells may be NaN.
+        """
+        return self._clustering.predictive.likeliest(self.mixture.table.match(new))
+
+    def predict_proba(self, new: Any) -> np.ndarray:
+        """Give each new row's probability of each cluster, of shape (m, n_clusters).
+
+        Rows sum to 1: they assume that the row joins a known cluster, which `novelty` tests.
+        `new` is as in `predict`.
+        """
+        return self._clustering.predictive.probabilities(self.mixture.table.match(new))
+
+    def novelty(self, new: Any) -> np.ndarray:
+        """Give each new row's probability of belonging to no cluster seen so far, of shape (m,).
+
+        `new` is as in `predict`.
+        """
+        return self._clustering.predictive.novelty(self.mixture.table.match(new))
+
+    def score_samples(self, new: Any) -> np.ndarray:
+        """Give each new row's log posterior predictive density, of shape (m,), in the data's units.
+
+        `new` is as in `predict`. Missing cells are integrated out.
+        """
+        return self._clustering.predictive.log_density(self.mixture.table.match(new))
+
+    def density(self, column: Any = 0, grid: Any = None, prob: float = 0.9) -> pd.DataFrame:
+        """Give one column's density with a pointwise credible band, indexed by the grid.
+
+        Parameters
+        ----------
+        column : str or int, default 0
+            A name, or a position among `columns`.
+        grid : array-like of shape (m,), optional
+            Where to evaluate it; by default 400 points that span the data.
+        prob : float, default 0.9
+            The probability between ``lower`` and ``upper``.
+        """
+        table = self.mixture.table
+        return predictive.marginal_band(
+            self._clustering.draws, table, table.position(column), grid, prob
+        )
+
+    def simulate(self, n_rows: int | None = None, random_seed: Any = None) -> pd.DataFrame:
+        """Draw independent rows from the posterior predictive distribution.
+
+        Parameters
+        ----------
+        n_rows : int, optional
+            As many as were fitted by default.
+        random_seed : int or Generator, optional
+
+        Returns
+        -------
+        DataFrame of shape (n_rows, n_columns)
+            Its index is each row's cluster, or -1 for a cluster not seen so far.
+        """
+        table = self.mixture.table
+        n_rows = len(table.values) if n_rows is None else check_count("n_rows", n_rows, 1)
+        values, clusters = self._clustering.predictive.sample(
+            n_rows, np.random.default_rng(random_seed)
+        )
+        return pd.DataFrame(values, pd.Index(clusters, name="cluster"), list(table.columns))
+
+    def imputed(self, prob: float = 0.9) -> pd.DataFrame:
+        """Give the posterior of each missing cell, indexed by its row label and column name.
+
+        The columns are ``estimate`` (the mean), ``sd``, and ``lower`` and ``upper``, which bound an
+        equal-tailed interval of probability `prob` (default 0.9).
+        """
+        table, cells = self.mixture.table, impute(self._clustering.draws, prob)
+        rows = table.index[cells.index.get_level_values("row")].to_flat_index()
+        columns = pd.Index(table.columns)[cells.index.get_level_values("column")]
+        return cells.set_index(pd.MultiIndex.from_arrays([rows, columns], names=["row", "column"]))
+
+    def completed(self) -> pd.DataFrame:
+        """Give the modelled columns, with each missing cell replaced by its posterior mean."""
+        table = self.mixture.table
+        values = table.recorded
+        values[np.isnan(values)] = self.imputed()["estimate"].to_numpy()
+        return pd.DataFrame(values, table.index, list(table.columns), copy=False)
+
+    def with_log_likelihood(self, max_values: float = 25e6) -> Any:
+        """Give ArviZ data for ``az.loo`` and ``az.compare``.
+
+        It holds each row's log-likelihood, of shape (chain, draw, row), with the row's label summed
+        out, and the posterior's scalar variables at the same draws.
+
+        Parameters
+        ----------
+        max_values : int, default 25,000,000 (200 MB)
+            Draws are thinned so that the log-likelihood holds no more numbers than this.
+        """
+        return make_idata(predictive.pointwise_groups(self._clustering.draws, max_values))
+
+    # Pictures. Each draws on `ax`, or on a new figure, and returns the axes.
+
+    def plot_clusters(self, columns: Any = None, ax: Any = None) -> Any:
+        """Draw the rows by cluster, with ellipses that hold 90% of each cluster's mass.
+
+        One column gives a histogram under each cluster's density, and three or more a triangle of
+        scatter plots.
+
+        Parameters
+        ----------
+        columns : str, int or sequence of them, optional
+            Names or positions. By default, up to four that best separate the clusters; two if `ax`
+            is a single Axes.
+        ax : Axes, or array of shape (c - 1, c - 1) for c > 2 columns, optional
+
+        Returns
+        -------
+        Axes, or an array of them for more than two columns.
+        """
+        from parsimix.summaries.plots.rows import plot_clusters  # matplotlib is slow to import
+
+        return plot_clusters(self._clustering, columns, ax)
+
+    plot = plot_clusters
+
+    def plot_uncertainty(self, columns: Any = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw each row's `uncertainty` against one column, or as shade and size over two.
+
+        `columns` is as in `plot_clusters`; the default is the two that best separate the clusters.
+        """
+        from parsimix.summaries.plots.rows import plot_uncertainty
+
+        return plot_uncertainty(self._clustering, columns, self.uncertainty().to_numpy(), ax)
+
+    def plot_density(
+        self, columns: Any = None, prob: float = 0.9, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw the predictive density: a curve for one column, or contours for two.
+
+        `columns` is as in `plot_uncertainty`. The curve has a pointwise band of probability `prob`
+        (default 0.9).
+        """
+        from parsimix.summaries.plots.rows import plot_density
+
+        return plot_density(self._clustering, columns, prob, ax)
+
+    def plot_k(self, min_size: float | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the prior and posterior of K; `min_size` is as in `k_table`."""
+        from parsimix.summaries.plots.partitions import plot_k
+
+        return plot_k(self.k_table(min_size), ax)
+
+    def plot_similarity(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the similarity matrix ordered by cluster, for up to 800 rows spread through it."""
+        from parsimix.summaries.plots.partitions import plot_similarity
+
+        return plot_similarity(self._clustering.draws.partitions, self._clustering.labels, ax)
+
+    # Going on
+
     def extend(self, draws: int, progressbar: bool = False) -> "Fit":
         """Return a new Fit whose chains have gone on for `draws` more draws each.
 
@@ -187,23 +462,51 @@ class Fit(FitPlots):
                 "Only a fit made by parsimix.fit can be extended. Call pm.sample on fit.model with "
                 "more draws, and pass the result to Fit."
             )
-        groups, cut = sample_groups(self.mixture, self.run, draws, progressbar, None, self._groups)
-        return Fit.from_draws(self.mixture, groups, self.run, self.comparison, cut)
+        groups, cut = sample_groups(
+            self.mixture, self.run, draws, progressbar, None, self._clustering.groups
+        )
+        return fit_of(Clustering(self.mixture, groups), self.run, self.comparison, cut)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write one netCDF file, which `parsimix.load` restores and ArviZ can open.
 
         An existing file is replaced only once the new one is complete, and keeps its permissions.
         """
-        from parsimix.storage import save
-
-        save(self, path)
+        storage.write(
+            path, storage.Saved(self._clustering, self.run, self.comparison, self.interrupted)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _LARGE_CACHES}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("relabelled", "model")
+        }
 
     def __repr__(self) -> str:
-        return as_text(self)
+        return report.as_text(self._clustering, self.comparison is not None, self.interrupted)
 
     def _repr_html_(self) -> str:
-        return as_html(self)
+        return report.as_html(self._clustering, self.comparison is not None, self.interrupted)
+
+
+def fit_of(clustering: Clustering, *origin: Any, **named: Any) -> Fit:
+    """The Fit that shows `clustering`, given its ``run``, ``comparison`` and ``interrupted``."""
+    fit = Fit.__new__(Fit)
+    fit._adopt(clustering, *origin, **named)
+    return fit
+
+
+def load(path: str | os.PathLike) -> Fit:
+    """Restore a fit written by `Fit.save`. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Raises
+    ------
+    FileNotFoundError
+        If there is no such file.
+    ValueError
+        If the file is damaged, is not a saved fit, or is in a newer format.
+    """
+    return fit_of(*storage.read(path))

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ import xarray as xr
 from parsimix.encoding import decode_frame, decode_index, encode_frame, encode_index
 from parsimix.migration import from_format_1
 from parsimix.models.mixture import Mixture
-from parsimix.result import Fit
+from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.tables.rounding import Rounding
 from parsimix.tables.table import Table
 
@@ -30,7 +30,16 @@ _SMALL_DRAW = 10_000  # bytes
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
-def save(fit: Fit, path: str | os.PathLike) -> None:
+class Saved(NamedTuple):
+    """All that a `Fit` is made from."""
+
+    clustering: Clustering
+    run: dict[str, Any] | None
+    comparison: pd.DataFrame | None
+    interrupted: bool
+
+
+def write(path: str | os.PathLike, fit: Saved) -> None:
     """Write `fit` to `path`, replacing an existing file only once the new one is complete."""
     target = _as_path(path).resolve()
     if not target.parent.is_dir():
@@ -39,7 +48,7 @@ def save(fit: Fit, path: str | os.PathLike) -> None:
         raise IsADirectoryError(f"Cannot save to '{path}': it is a folder. Give a file name.")
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
         raise PermissionError(f"Cannot save to '{path}': it is read-only, or not a regular file.")
-    groups = {name: _with_plain_attributes(group) for name, group in fit._groups.items()}
+    groups = {name: _with_plain_attributes(group) for name, group in fit.clustering.groups.items()}
     groups[_OWN_GROUP] = _own_group(fit)
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"parsimix_format": FORMAT, "parsimix_version": version("parsimix")}
@@ -66,20 +75,8 @@ def _replace(target: Path, content: memoryview) -> None:
         draft.replace(target)
 
 
-def load(path: str | os.PathLike) -> Fit:
-    """Restore a fit written by `Fit.save`. No code in the file is run.
-
-    Parameters
-    ----------
-    path : str or path-like
-
-    Raises
-    ------
-    FileNotFoundError
-        If there is no such file.
-    ValueError
-        If the file is damaged, is not a saved fit, or is in a newer format.
-    """
+def read(path: str | os.PathLike) -> Saved:
+    """Read what `write` wrote, in any format up to `FORMAT`."""
     source = _as_path(path)
     foreign = f"'{path}' is not a parsimix fit"
     with source.open("rb") as file:
@@ -142,34 +139,34 @@ def _chunk(variable: xr.Variable) -> tuple[int, ...]:
     return (1, 1 if variable[0, 0].nbytes > _SMALL_DRAW else draws, *rest)
 
 
-def _own_group(fit: Fit) -> xr.Dataset:
-    table = fit.mixture.table
+def _own_group(fit: Saved) -> xr.Dataset:
+    table = fit.clustering.mixture.table
     described = {field.name: getattr(table, field.name) for field in fields(table)}
     del described["values"], described["input_values"]
     described["index"] = encode_index(table.index)
     described["roundings"] = [vars(rounding) for rounding in table.roundings]
     header = {
         "table": described,
-        "mixture": fit.mixture.settings(),
+        "mixture": fit.clustering.mixture.settings(),
         "run": fit.run,
         "interrupted": fit.interrupted,
         "comparison": None if fit.comparison is None else encode_frame(fit.comparison),
-        "groups": {name: list(group.variables) for name, group in fit._groups.items()},
+        "groups": {name: list(group.variables) for name, group in fit.clustering.groups.items()},
     }
     text = json.dumps(header, default=lambda array: array.tolist())
-    prior = fit.k_prior()
+    prior = fit.clustering.prior_k
     return xr.Dataset(
         {
             "header": ("byte", np.frombuffer(text.encode(), np.uint8)),
             "data": (("row", "input_column"), table.input_values),
-            "labels": ("row", fit._labels),
+            "labels": ("row", fit.clustering.labels),
             "prior_k": ("k", prior.to_numpy()),
         },
         {"k": prior.index.to_numpy()},
     )
 
 
-def _restore(groups: dict[str, xr.Dataset], file_format: int) -> Fit:
+def _restore(groups: dict[str, xr.Dataset], file_format: int) -> Saved:
     own = groups.pop(_OWN_GROUP)
     header = json.loads(own["header"].values.tobytes())
     for name, variables in header["groups"].items():
@@ -179,11 +176,10 @@ def _restore(groups: dict[str, xr.Dataset], file_format: int) -> Fit:
         header, groups = from_format_1(header, groups, own["data"].values)
     mixture = Mixture.from_settings(_table(header["table"], own["data"].values), header["mixture"])
     comparison = None if header["comparison"] is None else decode_frame(header["comparison"])
-    fit = Fit.from_draws(mixture, groups, header["run"], comparison, header["interrupted"])
-    # Stored, so that clusters keep their numbers even if a later release searches differently.
-    fit._labels = own["labels"].values.astype(np.int64)
-    fit._prior_k = pd.Series(own["prior_k"].values, own["k"].values)
-    return fit
+    # Labels are stored, so that clusters keep their numbers if a later release searches otherwise.
+    clustering = Clustering(mixture, groups, own["labels"].values.astype(np.int64))
+    clustering.prior_k = pd.Series(own["prior_k"].values, own["k"].values)
+    return Saved(clustering, header["run"], comparison, header["interrupted"])
 
 
 def _table(described: dict[str, Any], data: np.ndarray) -> Table:

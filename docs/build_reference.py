@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 import parsimix as px
-from parsimix.checking import SamplerCheck
+from parsimix.samplers.checks.statistics import SamplerCheck
 from parsimix.summaries.diagnostics import Verdict
 
 PAGE = Path(__file__).with_name("reference.md")

@@ -9,15 +9,17 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph.traversal import ancestors
 
-from parsimix.models import distributions, variables
+from parsimix.models import variables
 from parsimix.models.compat import groups_of
 from parsimix.models.components.covariances import assemble, matrix_name, part_dims
+from parsimix.models.components.distributions import gaussians, inverse_wishart, uniform_rotation
 from parsimix.models.components.resolved import resolve
 from parsimix.models.guard import guarded
 from parsimix.models.hyperparameters import Learned
 from parsimix.models.marks import Mark, fingerprints, marks_of
 from parsimix.models.mixture import Mixture
 from parsimix.models.observations import rows
+from parsimix.models.partitions import distributions
 
 
 def build_model(mixture: Mixture, truncation: int) -> pm.Model:
@@ -115,7 +117,7 @@ class _Builder:
         mean, kappa, dof, scale = self.component_prior()
         factors = self.covariances(dof, scale)
         centers = pt.broadcast_to(mean, (self.slots, self.d))
-        means = rows.gaussians("means", centers, factors / pt.sqrt(kappa), dims=self.dims["means"])
+        means = gaussians("means", centers, factors / pt.sqrt(kappa), dims=self.dims["means"])
         mixture = rows.Components(weights, means, factors)
         recorded, dims = pt.constant(self.mixture.table.values), self.dims
 
@@ -133,21 +135,21 @@ class _Builder:
             )
         rows.observed_rows("x", labels, mixture, recorded, dims=dims["x"])
 
-    def partition(self) -> tuple[Any, rows.Labelling]:
+    def partition(self) -> tuple[Any, distributions.Labelling]:
         """Add the weights; return them and the prior of the labels."""
         prior = self.mixture.partition
         prior = prior.conditional(prior.add_latent())
         if variables.breaks_sticks(self.mixture):
             sticks = self.free(pm.Exponential, "sticks", vars(prior)["alpha"])
             weights = self.record("weights", variables.stick_weights(pt, sticks))
-            return weights, rows.independent_labels(weights, self.n)
+            return weights, distributions.independent_labels(weights, self.n)
         dims = self.dims["sizes"]
         sizes = distributions.cluster_sizes("real_sizes", prior, self.n, self.slots, dims=dims)
         sizes = pt.floor(sizes).astype("int64")
         shapes = distributions.weight_shapes(prior, sizes)
         log_masses = self.free(distributions.log_gamma, "log_masses", shapes)
         weights = self.record("weights", variables.mass_weights(pt, log_masses))
-        return weights, rows.shuffled_labels(sizes, self.n)
+        return weights, distributions.shuffled_labels(sizes, self.n)
 
     def component_prior(self) -> tuple[Any, Any, Any, Any]:
         """Add the learned defaults; return mean, kappa, dof and scale in the data's units."""
@@ -169,13 +171,13 @@ class _Builder:
         diagonal = scale.diagonal() if family.full else scale
         volume_scale = pt.exp(pt.log(diagonal).mean())
         priors = {
-            name: (distributions.inverse_wishart, dof, scale)
+            name: (inverse_wishart, dof, scale)
             if family.full
             else (pm.InverseGamma, dof / 2, (scale[0] if family.spherical else scale) / 2),
             "volumes": (pm.InverseGamma, dof / 2, dof / 2),
             "volume": (pm.InverseGamma, dof / 2, volume_scale / 2),
-            "rotation": (distributions.uniform_rotation,),
-            "rotations": (distributions.uniform_rotation,),
+            "rotation": (uniform_rotation,),
+            "rotations": (uniform_rotation,),
         }
         parts = {p: self.free(priors[p][0], p, *priors[p][1:]) for p in part_dims(family)}
         whole = assemble(pt, family, parts, self.slots, self.d)

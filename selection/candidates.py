@@ -13,9 +13,9 @@ import pymc as pm
 from parsimix.models.components.families import Family
 from parsimix.models.mixture import Mixture
 from parsimix.models.pymc_model import add_hyperparameters
-from parsimix.result import Fit
 from parsimix.selection.integration import Score, integrated_likelihood
 from parsimix.selection.stopping import sample_groups
+from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.tables.table import Table
 
 
@@ -23,14 +23,14 @@ from parsimix.tables.table import Table
 class Candidate:
     """A fitted model, and the score of its partition."""
 
-    fit: Fit
+    clustering: Clustering
     labels: np.ndarray  # of the rows that were scored
     scored: Mixture  # on those rows, with the last draw of any PyMC variables
     score: Score
 
     @property
     def n_clusters(self) -> int:
-        return self.fit.n_clusters
+        return self.clustering.n_clusters
 
 
 def fit_candidate(
@@ -44,15 +44,18 @@ def fit_candidate(
     groups, interrupted = sample_groups(mixture, settings, draws, budget=budget)
     if interrupted:
         raise KeyboardInterrupt
-    fit = Fit.from_draws(mixture, groups, settings)
-    scored, labels = mixture, fit.labels
+    clustering = Clustering(mixture, groups)
+    scored, labels = mixture, clustering.labels
     if mixture.variables:
         last = groups["components"].isel(chain=0, draw=-1)
         names = add_hyperparameters(pm.Model(model=None), mixture)
         scored = mixture.given({key: last[v.name].values[()] for key, v in names.items()})
     if scored_rows is not None:
-        scored, labels = replace(scored, table=scored_rows), fit.predict(scored_rows.input_values)
-    return Candidate(fit, labels, scored, integrated_likelihood(scored, labels, settings["seed"]))
+        scored = replace(scored, table=scored_rows)
+        labels = clustering.predictive.likeliest(scored_rows.values)
+    return Candidate(
+        clustering, labels, scored, integrated_likelihood(scored, labels, settings["seed"])
+    )
 
 
 def freest(families: Sequence[Family], d: int) -> Family:
@@ -93,7 +96,7 @@ def run_all(
 
 
 @contextmanager
-def keeping_finished(finished: Sized, total: int) -> Iterator[None]:
+def keeping_finished(finished: Sized, total: int, stacklevel: int = 4) -> Iterator[None]:
     """Let Ctrl-C end a series of `total` fits without losing those in `finished`, if any."""
     try:
         yield
@@ -101,4 +104,4 @@ def keeping_finished(finished: Sized, total: int) -> Iterator[None]:
         if not len(finished):
             raise
         message = f"Interrupted: the table has {len(finished)} of the {total} fits."
-        warnings.warn(message, UserWarning, stacklevel=4)
+        warnings.warn(message, UserWarning, stacklevel=stacklevel)

@@ -1,13 +1,21 @@
 """The posterior predictive distribution of a new row."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
+import xarray as xr
 from scipy.special import softmax
 
 from parsimix.summaries.clusters.matching import Matching
 from parsimix.summaries.draws import Draws, spread_out
+from parsimix.summaries.intervals import describe
 from parsimix.tables.table import Table
 
-_UNSEEN_PER_DRAW = 4
+_UNSEEN_PER_DRAW = 4  # the heaviest empty slots, which hold nearly all the empty weight
+_MOST_DRAWS = 500  # their Monte Carlo error is a twentieth of the posterior's spread
+_MIN_LOO_DRAWS = 100  # Pareto smoothing fits a tail to the top fifth
+_GRID_POINTS = 400  # about one for each pixel
 _MAX_TERMS = 2**14  # Gaussians gathered at once for densities draw by draw
 
 
@@ -17,7 +25,7 @@ def predictive_draws(draws: Draws) -> np.ndarray:
     Parameters vary less the more rows were fitted, so fewer draws reach the same precision. The
     choice ignores the rows to predict, so that a row's result does not depend on its company.
     """
-    return spread_out(len(draws), np.clip(2e6 / len(draws.values), 16, 500))
+    return spread_out(len(draws), np.clip(2e6 / len(draws.values), 16, _MOST_DRAWS))
 
 
 class Predictive:
@@ -56,6 +64,10 @@ class Predictive:
             result[rows] = log_sums.T
         return result
 
+    def likeliest(self, values: np.ndarray) -> np.ndarray:
+        """Give each row's most probable cluster among the known ones."""
+        return self.log_joint(values)[:, :-1].argmax(1)
+
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         """Compute P(cluster | row, it joins a known one), of shape (n_rows, n_clusters)."""
         return softmax(self.log_joint(values)[:, :-1], axis=1)
@@ -88,6 +100,44 @@ def log_density_by_draw(draws: Draws, used: np.ndarray, values: np.ndarray) -> n
         for rows, log_sums in gaussians.log_sums(values, weights, position):
             result[start : start + step, rows] = log_sums
     return result
+
+
+def marginal_band(
+    draws: Draws, table: Table, position: int, grid: Any, prob: float
+) -> pd.DataFrame:
+    """One column's density on a grid, with a pointwise band."""
+    if grid is None:
+        grid = np.linspace(*plotting_range(table, position), _GRID_POINTS)
+    points = np.atleast_1d(np.asarray(grid, float))
+    if points.ndim != 1 or not np.isfinite(points).all():
+        raise ValueError("grid must be a flat sequence of finite numbers.")
+    values = np.full((len(points), len(table.columns)), np.nan)
+    values[:, position] = points
+    used = spread_out(len(draws), _MOST_DRAWS)
+    band = describe(np.exp(log_density_by_draw(draws, used, values)), prob)
+    return band.set_index(pd.Index(points, name=table.columns[position]))
+
+
+def pointwise_groups(draws: Draws, max_values: float) -> dict[str, xr.Dataset]:
+    """Each row's log-likelihood in up to `max_values` numbers, and the scalars at those draws."""
+    values = draws.values
+    needed = min(len(draws), _MIN_LOO_DRAWS) * len(values)
+    if max_values < needed:
+        raise ValueError(
+            f"The log-likelihood of {len(values):,} rows needs at least {8e-6 * needed:,.1f} "
+            f"MB. Pass max_values={needed}, or compare fits by score_samples on held-out rows."
+        )
+    n_stored = len(draws.draw_numbers)
+    kept = spread_out(n_stored, max_values / len(values) / draws.n_chains)
+    used = (n_stored * np.arange(draws.n_chains)[:, None] + kept).ravel()
+    pointwise = log_density_by_draw(draws, used, values).reshape(draws.n_chains, len(kept), -1)
+
+    posterior = draws.groups["posterior"]
+    posterior = posterior.drop_dims(set(posterior.dims) - {"chain", "draw"})
+    posterior = posterior.sel(draw=draws.draw_numbers[kept])
+    coords = {"chain": posterior.chain, "draw": posterior.draw, "row": np.arange(len(values))}
+    log_likelihood = xr.Dataset({"data": (("chain", "draw", "row"), pointwise)}, coords)
+    return {"posterior": posterior, "log_likelihood": log_likelihood}
 
 
 def plotting_range(table: Table, column: int) -> tuple[float, float]:

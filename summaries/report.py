@@ -2,15 +2,18 @@
 
 import textwrap
 from html import escape
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from parsimix.summaries.clusters.counts import format_set, substantial_size
-
-if TYPE_CHECKING:
-    from parsimix.result import Fit
+from parsimix.summaries.clusters.clustering import Clustering
+from parsimix.summaries.clusters.counts import (
+    credible_set,
+    format_set,
+    k_posterior,
+    substantial_size,
+)
 
 _WIDTH = 100
 _MAX_CLUSTERS = 15
@@ -25,9 +28,9 @@ class _Report(NamedTuple):
     notes: list[str]
 
 
-def as_text(fit: "Fit") -> str:
+def as_text(fit: Clustering, automatic: bool, interrupted: bool) -> str:
     """Describe a fit for a terminal."""
-    report = _report(fit)
+    report = _report(fit, automatic, interrupted)
     facts = [_wrap(f"{name:<10}", text) for name, text in report.facts.items()]
     notes = [_wrap("- ", note) for note in report.notes]
     table = report.table.to_string(line_width=_WIDTH)
@@ -35,18 +38,18 @@ def as_text(fit: "Fit") -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def as_html(fit: "Fit") -> str:
+def as_html(fit: Clustering, automatic: bool, interrupted: bool) -> str:
     """Describe a fit for Jupyter. Colours are inherited, so that dark themes work."""
-    report = _report(fit)
+    report = _report(fit, automatic, interrupted)
     left = 'style="text-align:left;vertical-align:top;padding:2px 10px 2px 0"'
     facts = "".join(
         f"<tr><th {left}>{name}</th><td {left}>{escape(text)}</td></tr>"
         for name, text in report.facts.items()
     )
     table = _html_table(report.table)
-    checks = _html_table(fit.diagnostics.table.round({"r_hat": 3, "ess": 0}))
+    checks = _html_table(fit.verdict.table.round({"r_hat": 3, "ess": 0}))
     notes = "".join(f"<li>{escape(note)}</li>" for note in report.notes)
-    edge = "#0072B2" if fit.converged else "#D55E00"
+    edge = "#0072B2" if fit.verdict.converged else "#D55E00"
     # The classes stop MathJax from reading the $ in a column name as mathematics.
     return (
         '<div class="tex2jax_ignore mathjax_ignore" '
@@ -71,11 +74,11 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _report(fit: "Fit") -> _Report:
+def _report(fit: Clustering, automatic: bool, interrupted: bool) -> _Report:
     family, table = fit.mixture.family, fit.mixture.table
     n_rows, n_columns = table.values.shape
-    sizes = fit._groups["posterior"].sizes
-    chosen = "" if fit.comparison is None else "; chosen automatically, see fit.comparison"
+    sizes = fit.groups["posterior"].sizes
+    chosen = "; chosen automatically, see fit.comparison" if automatic else ""
     facts = {
         "Family": f"{family.name} ({family.description}){chosen}",
         "Prior": repr(fit.mixture.partition),
@@ -83,11 +86,11 @@ def _report(fit: "Fit") -> _Report:
         "Rounding": _describe_steps(fit),
         "K": _describe_k(fit),
         "Sampling": f"{_count(sizes['chain'], 'chain')} of {_count(sizes['draw'], 'draw')}"
-        + (", when interrupted. " if fit.interrupted else ". ")
-        + fit.diagnostics.advice,
+        + (", when interrupted. " if interrupted else ". ")
+        + fit.verdict.advice,
     }
     facts = {name: text for name, text in facts.items() if text}
-    clusters = fit.clusters()
+    clusters = fit.table()
     notes = [_explain_k(fit), _explain_support(clusters), _explain_cuts(clusters), *table.notes]
     title = (
         f"parsimix fit: {_count(fit.n_clusters, 'cluster')} in "
@@ -110,39 +113,42 @@ def _number(value: float, scale: float) -> str:
     return f"{value:.{min(digits, 15)}e}"
 
 
-def _describe_scaling(fit: "Fit") -> str:
+def _describe_scaling(fit: Clustering) -> str:
     mixture = fit.mixture
     if not mixture.standardize:
         return "none: the prior is stated in the data's units"
-    columns = zip(fit.columns, mixture.center, mixture.scale, strict=True)
+    columns = zip(fit.mixture.table.columns, mixture.center, mixture.scale, strict=True)
     listed = _first_few([f"{name} {_number(c, s)} ± {_number(s, s)}" for name, c, s in columns])
-    shared = mixture.family.one_scale and len(fit.columns) > 1
+    shared = mixture.family.one_scale and len(fit.mixture.table.columns) > 1
     return listed + (" (this family takes one scale for all columns)" if shared else "")
 
 
-def _describe_steps(fit: "Fit") -> str:
-    steps = zip(fit.columns, fit.mixture.table.resolution, strict=True)
+def _describe_steps(fit: Clustering) -> str:
+    steps = zip(fit.mixture.table.columns, fit.mixture.table.resolution, strict=True)
     listed = _first_few([f"{name} {step:.4g}" for name, step in steps if step > 0])
     return f"values stand for intervals of width: {listed}" if listed else ""
 
 
-def _describe_k(fit: "Fit") -> str:
-    likeliest = fit.k_posterior().nlargest(4).sort_index()
+def _describe_k(fit: Clustering) -> str:
+    posterior = k_posterior(fit.draws)
+    likeliest = posterior.nlargest(4).sort_index()
     listed = ", ".join(f"P({k}) = {p:.2f}" for k, p in likeliest.items() if p >= 0.005)
-    return f"mode {fit.k_mode()}, 90% credible set {format_set(fit.k_credible_set())}; {listed}"
+    credible = format_set(credible_set(posterior, 0.9))
+    return f"mode {posterior.idxmax()}, 90% credible set {credible}; {listed}"
 
 
-def _explain_k(fit: "Fit") -> str:
-    mode, found = fit.k_mode(), fit.n_clusters
+def _explain_k(fit: Clustering) -> str:
+    mode, found = k_posterior(fit.draws).idxmax(), fit.n_clusters
     if mode == found:
         return ""
     opening = f"The mode of K is {mode}, but the labels have {_count(found, 'cluster')}"
     if mode < found:
         return f"{opening}: draws merge different ones, and the labels keep those apart."
-    size = substantial_size(fit._labels)
+    size = substantial_size(fit.labels)
+    large = k_posterior(fit.draws, size).idxmax()
     return (
         f"{opening}: K also counts components that are tiny or that change from draw to draw. "
-        f"Counting those of {size:,} rows or more, the mode is {fit.k_mode(size)}."
+        f"Counting those of {size:,} rows or more, the mode is {large}."
     )
 
 
@@ -163,7 +169,7 @@ def _explain_cuts(clusters: pd.DataFrame) -> str:
     return "The table is cut short; fit.clusters() has all of it."
 
 
-def _format_clusters(fit: "Fit", clusters: pd.DataFrame) -> pd.DataFrame:
+def _format_clusters(fit: Clustering, clusters: pd.DataFrame) -> pd.DataFrame:
     shown = clusters.iloc[:_MAX_CLUSTERS, : 3 + _MAX_COLUMNS]
     formats = {"size": "{:,}", "support": "{:.2f}", "weight": "{:.3f}"}
     text = {name: shown[name].map(form.format) for name, form in formats.items() if name in shown}

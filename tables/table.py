@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -159,6 +159,18 @@ class Table:
                 )
         position = {name: j for j, name in enumerate(names)}
         return self.within_reach(values.take([position[name] for name in self.columns], axis=1))
+
+    def position(self, column: Any) -> int:
+        """Find a kept column, given its name or its position."""
+        if str(column) in self.columns:
+            return self.columns.index(str(column))
+        if isinstance(column, Integral) and 0 <= int(column) < len(self.columns):
+            return int(column)
+        reason = self.set_aside.get(str(column))
+        cause = (
+            f"Column {column!r} was set aside as {reason}" if reason else f"No column {column!r}"
+        )
+        raise ValueError(f"{cause}. Give a position, or one of {list_names(self.columns)}.")
 
     def take(self, rows: Any) -> "Table":
         """Select rows by position or mask, keeping the columns, scaling and intervals."""

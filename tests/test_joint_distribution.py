@@ -10,10 +10,10 @@ from scipy import stats
 from scipy.special import gammaln, softmax
 
 import parsimix as px
-from parsimix.checking import compare_with_prior
 from parsimix.models.compat import ess_and_rhat
 from parsimix.models.mixture import specify
 from parsimix.samplers.chain import Chain
+from parsimix.samplers.checks.statistics import compare_with_prior
 from parsimix.samplers.iteration import Moves
 
 FIXED_SCALE = px.ComponentPrior(scale=2.0)

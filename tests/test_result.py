@@ -166,7 +166,7 @@ def test_a_trace_of_labels_alone_gives_partitions_and_explains_the_rest(sampled)
 
 def test_summaries_wait_until_asked_for_and_survive_pickling(sampled):
     fit = fit_of(DATA, sampled[1])
-    assert not {"_draws", "_labels", "diagnostics", "model"} & vars(fit).keys()
+    assert not {"draws", "labels", "verdict", "model"} & (vars(fit) | vars(fit._clustering)).keys()
     summary = fit.summary()
     fit.labels[:] = 0
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit)).summary(), summary)
@@ -202,7 +202,7 @@ def test_column_names_stay_text(sampled):
         (lambda fit: fit.extend(0), "draws"),
         (lambda fit: fit.extend(10), "pm.sample"),
         (lambda fit: fit.with_log_likelihood(100), "max_values=12600"),
-        (lambda fit: fit_of(X[:50], fit._groups), "126 rows"),
+        (lambda fit: fit_of(X[:50], fit._clustering.groups), "126 rows"),
         (
             lambda fit: fit_of(X, {"prior": xr.Dataset({"a": (("chain", "draw"), [[1]])})}),
             "no post",

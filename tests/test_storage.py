@@ -19,8 +19,7 @@ from parsimix.encoding import decode_index, encode_index
 from parsimix.models.compat import groups_of
 from parsimix.models.mixture import specify
 from parsimix.models.partitions.builtin import DirichletProcess, PitmanYor
-from parsimix.result import Fit
-from parsimix.storage import load
+from parsimix.result import Fit, load
 
 X, TRUTH = blobs([[0, 0], [8, 0]])
 DATA = pd.DataFrame(

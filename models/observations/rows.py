@@ -1,4 +1,4 @@
-"""The distributions of rows: Gaussian vectors, labels, latent cells and the observed table.
+"""The distributions of rows: labels, latent cells and the observed table.
 
 The joint density is the usual one, but it is shared out so that the observed variable's term is
 each row's density with its label summed out. That is the term which ``pm.compute_log_likelihood``
@@ -7,7 +7,6 @@ reads, and the only one that gives a sound LOO. The last latent variable carries
     log p(complete rows | labels) - log p(recorded rows)
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +14,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
-from scipy.special import gammaln
 
-from parsimix.models.distributions import count_labels, log_diagonal, solve_lower
+from parsimix.models.components.distributions import draw_rows, log_density
+from parsimix.models.partitions.distributions import Labelling
 from parsimix.numerics.stacks import Gaussians
 
 
@@ -33,7 +32,7 @@ class Components(NamedTuple):
         return "(s),(s,d)," + ("(s,d)" if self.factors.ndim == 2 else "(s,d,d)")
 
     def draw(self, labels: Any) -> Any:
-        return _draw(self.means[labels], self.factors[labels])
+        return draw_rows(self.means[labels], self.factors[labels])
 
     def log_marginal(self, recorded: Any) -> Any:
         """Each row's density, with its label and its NaN cells integrated out."""
@@ -41,7 +40,7 @@ class Components(NamedTuple):
         return _MixtureDensity()(recorded, self.weights, self.means, spreads)
 
     def remainder(self, labels: Any, complete: Any, recorded: Any) -> Any:
-        given_labels = _log_density(complete - self.means[labels], self.factors, labels)
+        given_labels = log_density(complete - self.means[labels], self.factors, labels)
         return (given_labels - self.log_marginal(recorded)).sum()
 
 
@@ -60,72 +59,6 @@ class _MixtureDensity(Op):
         one_group = np.zeros(len(weights), np.int64)
         for rows, log_sums in Gaussians(means, spreads).log_sums(values, weights, one_group):
             result[rows] = log_sums[0]
-
-
-def _draw(centers: Any, factors: Any) -> Any:
-    noise = pm.Normal.dist(shape=tuple(centers.shape))
-    return centers + (factors * noise if factors.ndim == 2 else (factors * noise[:, None]).sum(-1))
-
-
-def _log_density(gaps: Any, factors: Any, which: Any = slice(None)) -> Any:
-    """Of centred rows, each under the factor that `which` numbers."""
-    if factors.ndim == 2:
-        return pm.logp(pm.Normal.dist(0, factors[which]), gaps).sum(axis=-1)
-    roots = solve_lower(factors, pt.eye(factors.shape[-1], dtype="float64"))
-    white = (roots[which] * gaps[:, None]).sum(axis=-1)
-    return pm.logp(pm.Normal.dist(), white).sum(axis=-1) - log_diagonal(factors)[which]
-
-
-def gaussians(name: str, centers: Any, factors: Any, **kwargs: Any) -> Any:
-    """Gaussian rows (m, d), given Cholesky factors (m, d, d) or standard deviations (m, d)."""
-    return pm.CustomDist(
-        name,
-        centers,
-        factors,
-        dist=lambda centers, factors, size: _draw(centers, factors),
-        logp=lambda value, centers, factors: _log_density(value - centers, factors),
-        support_point=lambda rv, size, centers, factors: centers,
-        signature=f"(d),{'(d)' if factors.ndim == 2 else '(d,d)'}->(d)",
-        class_name="Gaussians",
-        **kwargs,
-    )
-
-
-class Labelling(NamedTuple):
-    """The prior of n labels, as functions of `parameter`, which has an entry for each slot."""
-
-    parameter: Any
-    draw: Callable[[Any], Any]
-    logp: Callable[[Any, Any], Any]
-    start: Callable[[Any], Any]
-
-
-def independent_labels(weights: Any, n: int) -> Labelling:
-    """Each label is drawn from the weights."""
-    return Labelling(
-        weights,
-        lambda weights: pm.Categorical.dist(weights, shape=n),
-        lambda value, weights: pm.logp(pm.Categorical.dist(weights), value).sum(),
-        lambda weights: pt.full(n, weights.argmax()),
-    )
-
-
-def shuffled_labels(sizes: Any, n: int) -> Labelling:
-    """The labels come in a uniformly random order, with `sizes` rows in each slot."""
-
-    def in_order(sizes: Any, rows: Any) -> Any:
-        return (rows[:, None] >= sizes.cumsum()).sum(axis=1)
-
-    def logp(value: Any, sizes: Any) -> Any:
-        matches = pt.eq(count_labels(value, sizes.shape[0]), sizes).all()
-        return pt.switch(matches, pt.gammaln(sizes + 1).sum() - gammaln(n + 1), -np.inf)
-
-    return Labelling(
-        sizes,
-        lambda sizes: in_order(sizes, pt.argsort(pm.Uniform.dist(shape=n))),
-        logp,
-        lambda sizes: in_order(sizes, pt.arange(n)),
-    )
 
 
 def labels(

@@ -14,7 +14,7 @@ from parsimix.summaries.draws import Draws
 from parsimix.summaries.intervals import describe
 
 
-class Clusters:
+class ClusterParameters:
     """Relabelled draws of the clusters' parameters.
 
     Where a draw splits a cluster among components, the cluster has the weight and mean of their

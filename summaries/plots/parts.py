@@ -1,6 +1,5 @@
 """What the plots share: the data to show, colours, markers and axes."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +11,8 @@ from matplotlib.patches import Polygon
 from matplotlib.patheffects import withStroke
 
 from parsimix.numerics.stacks import Gaussians
+from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.summaries.predictive import plotting_range
-from parsimix.tables.table import Table
 
 # Okabe and Ito's palette without its yellow. Seven colours and eight markers give 56 pairs.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
@@ -50,18 +49,15 @@ def write_number(ax: Axes, cluster: int, x: float, y: float, va: str = "center")
     ax.annotate(str(cluster), (x, y), ha="center", va=va, path_effects=halo, **style)
 
 
-@dataclass(frozen=True)
 class Scene:
     """The data, its labels and, if the trace kept parameters, each cluster's Gaussian."""
 
-    table: Table
-    labels: np.ndarray
-    gaussians: Gaussians | None
-
-    @property
-    def n_clusters(self) -> int:
-        """The number of clusters."""
-        return int(self.labels.max()) + 1
+    def __init__(self, clustering: Clustering) -> None:
+        self.table, self.labels = clustering.mixture.table, clustering.labels
+        self.n_clusters, self.gaussians = clustering.n_clusters, None
+        if clustering.draws.has_parameters:
+            parameters = clustering.parameters
+            self.gaussians = Gaussians(parameters.means.mean(0), parameters.covariances)
 
     @cached_property
     def shown(self) -> np.ndarray:
@@ -75,7 +71,17 @@ class Scene:
         """A marker size that shrinks as points crowd."""
         return float(np.clip(400 / np.sqrt(len(self.shown)), 6, 24))
 
-    def separating_columns(self, most: int) -> list[int]:
+    def choose_columns(self, columns: Any, most: int, strict: bool = False) -> list[int]:
+        """Find the user's `columns`, or else choose up to `most`; if `strict`, refuse more."""
+        if columns is None:
+            return self._separating_columns(most)
+        chosen = [*map(self.table.position, [columns] if np.ndim(columns) == 0 else columns)]
+        if not chosen or len(set(chosen)) < len(chosen) or (strict and len(chosen) > most):
+            count = "one or two" if strict else "one or more"
+            raise ValueError(f"columns must name {count} different columns, not {columns!r}.")
+        return chosen
+
+    def _separating_columns(self, most: int) -> list[int]:
         """Choose columns in turn, each best at parting the clusters that are still confused."""
         frame = pd.DataFrame((self.table.values[self.shown] - self.table.center) / self.table.scale)
         clusters = frame.groupby(self.labels[self.shown])

@@ -10,15 +10,18 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.summaries.plots.parts import COLOURS, Scene, colour, marker, single_axes, write_number
-from parsimix.summaries.predictive import Predictive, plotting_range
+from parsimix.summaries.predictive import Predictive, marginal_band, plotting_range
 
 _MAX_LEGEND = 8
 _CONTOUR_MASSES = (0.95, 0.8, 0.5)
 
 
-def plot_clusters(scene: Scene, columns: list[int], ax: Any) -> Any:
+def plot_clusters(clustering: Clustering, wanted: Any, ax: Any) -> Any:
     """Draw the clusters in one column, in two, or in every pair of several."""
+    scene = Scene(clustering)
+    columns = scene.choose_columns(wanted, 4 if ax is None else len(np.atleast_2d(ax)) + 1)
     if len(columns) > 2:
         return _plot_pairs(scene, columns, ax)
     ax = single_axes(ax)
@@ -31,8 +34,10 @@ def plot_clusters(scene: Scene, columns: list[int], ax: Any) -> Any:
     return ax
 
 
-def plot_uncertainty(scene: Scene, columns: list[int], uncertainty: np.ndarray, ax: Any) -> Axes:
+def plot_uncertainty(clustering: Clustering, wanted: Any, uncertainty: np.ndarray, ax: Any) -> Axes:
     """Draw each row's probability of belonging to another cluster."""
+    scene = Scene(clustering)
+    columns = scene.choose_columns(wanted, 2, strict=True)
     ax = single_axes(ax)
     rows = scene.shown[np.argsort(uncertainty[scene.shown], kind="stable")]
     points, doubt = scene.table.values[np.ix_(rows, columns)].T, uncertainty[rows]
@@ -55,7 +60,17 @@ def plot_uncertainty(scene: Scene, columns: list[int], uncertainty: np.ndarray, 
     return ax
 
 
-def plot_band(scene: Scene, column: int, band: pd.DataFrame, prob: float, ax: Any) -> Axes:
+def plot_density(clustering: Clustering, wanted: Any, prob: float, ax: Any) -> Axes:
+    """Draw the predictive density of one column or two."""
+    scene = Scene(clustering)
+    columns = scene.choose_columns(wanted, 2, strict=True)
+    if len(columns) == 2:
+        return _plot_contours(scene, columns, clustering.predictive, ax)
+    band = marginal_band(clustering.draws, scene.table, columns[0], None, prob)
+    return _plot_band(scene, columns[0], band, prob, ax)
+
+
+def _plot_band(scene: Scene, column: int, band: pd.DataFrame, prob: float, ax: Any) -> Axes:
     """Draw one column's density and its band over a histogram."""
     ax = single_axes(ax)
     edges, heights = _histograms(scene, column)
@@ -70,7 +85,7 @@ def plot_band(scene: Scene, column: int, band: pd.DataFrame, prob: float, ax: An
     return ax
 
 
-def plot_contours(scene: Scene, pair: list[int], predictive: Predictive, ax: Any) -> Axes:
+def _plot_contours(scene: Scene, pair: list[int], predictive: Predictive, ax: Any) -> Axes:
     """Shade the regions of highest predictive density in the plane of two columns."""
 
     def log_density(points: np.ndarray) -> np.ndarray:

@@ -1,13 +1,12 @@
-"""Distributions that PyMC lacks. Each function adds one variable to the model in context."""
+"""A partition prior's variables in PyMC: the clusters' sizes and masses, and the labels."""
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.dist_math import check_parameters, multigammaln
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from scipy.special import gammaln
@@ -18,74 +17,6 @@ from parsimix.models.partitions.prior import PartitionPrior
 warnings.filterwarnings(
     "ignore", "Numba will use object mode to run (_OfPartition|ClusterSizes|_MixtureDensity)"
 )
-
-
-def log_diagonal(triangle: Any) -> Any:
-    """Log determinants of a stack of triangular matrices."""
-    return pt.log(pt.diagonal(triangle, axis1=-2, axis2=-1)).sum(axis=-1)
-
-
-def solve_lower(triangle: Any, matrix: Any) -> Any:
-    """Solve a stack of lower-triangular systems."""
-    return pt.linalg.solve_triangular(triangle, matrix, lower=True, b_ndim=2)
-
-
-def inverse_wishart(name: str, dof: Any, scale: Any, shape: tuple[int, ...], **kwargs: Any) -> Any:
-    """Inverse Wishart matrices of `shape` (..., d, d), for any real ``dof > d - 1``."""
-    d = shape[-1]
-
-    def draw(dof: Any, scale: Any, size: Any) -> Any:
-        diagonal = pt.sqrt(pm.ChiSquared.dist(dof - np.arange(d)[::-1], shape=shape[:-1]))
-        bartlett = pm.Normal.dist(shape=shape) * np.tri(d, k=-1) + diagonal[..., None] * np.eye(d)
-        factor = pt.linalg.cholesky(scale) @ solve_lower(bartlett, np.eye(d))
-        return factor @ factor.mT
-
-    def logp(value: Any, dof: Any, scale: Any) -> Any:
-        factor, scale_factor = pt.linalg.cholesky(value), pt.linalg.cholesky(scale)
-        total = dof * log_diagonal(scale_factor) - (dof + d + 1) * log_diagonal(factor)
-        total -= 0.5 * (solve_lower(factor, scale_factor) ** 2).sum(axis=(-2, -1))
-        total -= 0.5 * dof * d * np.log(2) + multigammaln(0.5 * dof, d)
-        return check_parameters(total, dof > d - 1, msg="dof > d - 1")
-
-    return pm.CustomDist(
-        name,
-        pt.as_tensor(dof).astype("float64"),
-        scale,
-        dist=draw,
-        logp=logp,
-        support_point=lambda rv, size, dof, scale: pt.broadcast_to(scale / dof, shape),
-        signature="(),(d,d)->(d,d)",
-        class_name="InverseWishart",
-        shape=shape,
-        **kwargs,
-    )
-
-
-def uniform_rotation(name: str, shape: tuple[int, ...], **kwargs: Any) -> Any:
-    """Orthogonal matrices of `shape` (..., d, d); the density is 1 on the uniform measure."""
-    identity = np.eye(shape[-1])
-
-    def draw(identity: Any, size: Any) -> Any:
-        rows = pm.Normal.dist(shape=shape)
-        for _ in range(2):  # Gram-Schmidt, twice for accuracy
-            rows = solve_lower(pt.linalg.cholesky(rows @ rows.mT), rows)
-        return rows
-
-    def logp(value: Any, identity: Any) -> Any:
-        error = pt.abs(value @ value.mT - identity).max(axis=(-2, -1))
-        return pt.switch(error < 1e-6, 0.0, -np.inf)
-
-    return pm.CustomDist(
-        name,
-        identity,
-        dist=draw,
-        logp=logp,
-        support_point=lambda rv, size, identity: pt.broadcast_to(identity, shape),
-        signature="(d,d)->(d,d)",
-        class_name="UniformRotation",
-        shape=shape,
-        **kwargs,
-    )
 
 
 def log_gamma(name: str, shapes: Any, **kwargs: Any) -> Any:
@@ -178,3 +109,40 @@ def weight_shapes(partition: PartitionPrior, sizes: Any) -> Any:
 def count_labels(labels: Any, slots: Any) -> Any:
     """Rows in each slot."""
     return pt.zeros(slots, "int64")[labels].inc(1)
+
+
+class Labelling(NamedTuple):
+    """The prior of n labels, as functions of `parameter`, which has an entry for each slot."""
+
+    parameter: Any
+    draw: Callable[[Any], Any]
+    logp: Callable[[Any, Any], Any]
+    start: Callable[[Any], Any]
+
+
+def independent_labels(weights: Any, n: int) -> Labelling:
+    """Each label is drawn from the weights."""
+    return Labelling(
+        weights,
+        lambda weights: pm.Categorical.dist(weights, shape=n),
+        lambda value, weights: pm.logp(pm.Categorical.dist(weights), value).sum(),
+        lambda weights: pt.full(n, weights.argmax()),
+    )
+
+
+def shuffled_labels(sizes: Any, n: int) -> Labelling:
+    """The labels come in a uniformly random order, with `sizes` rows in each slot."""
+
+    def in_order(sizes: Any, rows: Any) -> Any:
+        return (rows[:, None] >= sizes.cumsum()).sum(axis=1)
+
+    def logp(value: Any, sizes: Any) -> Any:
+        matches = pt.eq(count_labels(value, sizes.shape[0]), sizes).all()
+        return pt.switch(matches, pt.gammaln(sizes + 1).sum() - gammaln(n + 1), -np.inf)
+
+    return Labelling(
+        sizes,
+        lambda sizes: in_order(sizes, pt.argsort(pm.Uniform.dist(shape=n))),
+        logp,
+        lambda sizes: in_order(sizes, pt.arange(n)),
+    )
