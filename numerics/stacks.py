@@ -1,81 +1,82 @@
-"""Stacks of Gaussians: densities of rows with missing cells, conditionals and random rows."""
+"""Stacks of Gaussians in NumPy arrays, over the kernels that the sampler uses. Cells may be NaN."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numba import njit
+from numpy import ndarray
 
-from parsimix.numerics.band import to_band
+from parsimix.numerics import band, lanes, normal
+from parsimix.numerics.compiler import entry
+from parsimix.numerics.lanes import TILE, if_less, load, store
+from parsimix.numerics.tiles import to_tiles
 
-_BLOCK = 256  # rows whitened together, so that the inner loops vectorise within the cache
-_MAX_CELLS = 2**20  # in one chunk of rows or of results
+_MAX_CELLS = 2**20  # in one batch of rows or of results, which bounds memory
+
+
+class Batch(NamedTuple):
+    """Rows that observe the same columns, and those cells as tiles."""
+
+    rows: ndarray
+    columns: ndarray
+    tiles: ndarray
 
 
 class Gaussians(NamedTuple):
-    """A stack of Gaussians.
+    """Means (count, d), with covariances (count, d, d) or only variances (count, d)."""
 
-    Attributes
-    ----------
-    means : ndarray of shape (count, d)
-    spreads : ndarray of shape (count, d, d) or (count, d)
-        Covariance matrices, or their diagonals for a diagonal family.
-    """
-
-    means: np.ndarray
-    spreads: np.ndarray
+    means: ndarray
+    spreads: ndarray
 
     @property
     def diagonal(self) -> bool:
-        """Whether `spreads` holds only variances."""
         return self.spreads.ndim == 2
 
     def log_sums(
-        self, values: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_groups: int = 0
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        self, values: ndarray, weights: ndarray, groups: ndarray, n_groups: int = 0
+    ) -> Iterator[tuple[ndarray, ndarray]]:
         """Sum weight × density over the Gaussians of each group, with NaN cells integrated out.
 
-        Yields, chunk by chunk, positions in `values` and log sums of shape (group, row).
+        Yields, batch by batch, positions in `values` and log sums of shape (group, row).
         """
         n_groups = max(n_groups, int(groups.max()) + 1)
+        for batch in batches(values, n_groups):
+            yield batch.rows, self.log_sums_of(batch, weights, groups, n_groups)
+
+    @np.errstate(divide="ignore")
+    def log_sums_of(
+        self, batch: Batch, weights: ndarray, groups: ndarray, n_groups: int
+    ) -> ndarray:
+        d, n = len(batch.columns), len(batch.rows)
+        peaks = np.full((n_groups, -(-n // TILE), TILE), np.finfo(float).min)
+        sums = np.zeros_like(peaks)
+        scratch = np.empty((d, 1 if self.diagonal else d)), np.empty((d, TILE)), np.zeros(d)
         spreads = np.ascontiguousarray(self.spreads[..., None] if self.diagonal else self.spreads)
-        with np.errstate(divide="ignore"):
-            means, log_weights = np.ascontiguousarray(self.means), np.log(weights, dtype=float)
-        chunk = max(_BLOCK, _MAX_CELLS // max(n_groups, values.shape[1]))
-        for rows, observed in missing_patterns(values, chunk):
-            columns = np.flatnonzero(observed)
-            cells = np.ascontiguousarray(values[np.ix_(rows, columns)].T)
-            peaks = np.full((n_groups, len(rows)), np.finfo(float).min)
-            sums = np.zeros_like(peaks)
-            _add_densities(cells, columns, means, spreads, log_weights, groups, peaks, sums)
-            with np.errstate(divide="ignore"):
-                log_sums = peaks + np.log(sums)
-            yield rows, log_sums
+        stack = np.ascontiguousarray(self.means), spreads, np.log(weights, dtype=float), groups
+        _add_densities(batch.tiles, batch.columns, *stack, peaks, sums, *scratch)
+        return (peaks + np.log(sums)).reshape(n_groups, -1)[:, :n]
 
-    def conditional(
-        self, which: np.ndarray, values: np.ndarray, observed: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Find the mean and standard deviation of the missing cells given the observed ones.
+    def complete(
+        self, values: ndarray, which: ndarray, shares: ndarray | None = None
+    ) -> tuple[ndarray, ndarray]:
+        """Put NaN cells at their conditional means, under the Gaussians that `which` numbers.
 
-        `values` (row, d) share the mask `observed` (d,), and `which` (draw, row) says which
-        Gaussian each row follows. Both results have shape (draw, row, missing column).
+        Also gives each cell's conditional variance or, with a share for each row, the weighted sum
+        of the rows' conditional covariances, shaped like one of `spreads`.
         """
-        seen, unseen = np.flatnonzero(observed), np.flatnonzero(~observed)
-        means = self.means[:, unseen][which]
-        if self.diagonal:
-            return means, np.sqrt(self.spreads[:, unseen])[which]
-        # With the observed columns first, the Cholesky factor holds the regression on them.
-        order = np.concatenate([seen, unseen])
-        factors = np.linalg.cholesky(self.spreads[:, order[:, None], order])
-        split = len(seen)
-        upper, cross = factors[:, :split, :split].mT, factors[:, split:, :split].mT
-        slopes = np.linalg.solve(upper, cross)
-        for j, column in enumerate(seen):
-            means += (values[:, column] - self.means[which, column])[..., None] * slopes[which, j]
-        return means, np.linalg.norm(factors[:, split:, split:], axis=2)[which]
+        filled, roots = np.array(values, float, order="C"), roots_of(self.spreads)
+        (n, d), weights = values.shape, np.ones(len(values)) if shares is None else shares
+        totals = np.zeros((n, d, 1) if shares is None else (1, *roots.shape[1:]))
+        scratch = normal.Conditional(*roots.shape[1:]), np.zeros(d), np.zeros(d, np.int64)
+        _complete(filled, which, weights, np.ascontiguousarray(self.means), roots, totals, *scratch)
+        if shares is None or self.diagonal:
+            return filled, totals[..., 0] if shares is None else totals[0, :, 0]
+        lower = band.from_band(totals[0])
+        return filled, lower + np.tril(lower, -1).T
 
-    def sample(self, which: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def sample(self, which: ndarray, rng: np.random.Generator) -> ndarray:
         """Draw one row from each of the Gaussians numbered `which`."""
         noise = rng.standard_normal((len(which), self.means.shape[1]))
         if self.diagonal:
@@ -85,91 +86,95 @@ class Gaussians(NamedTuple):
         return self.means[which] + noise
 
 
-def missing_patterns(values: np.ndarray, chunk: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield up to `chunk` positions of rows that observe the same columns, and that mask."""
-    missing = np.isnan(values)
+def roots_of(spreads: ndarray) -> ndarray:
+    """The roots, in `band` form, of covariances (count, d, d) or of variances (count, d)."""
+    roots = np.array(spreads[..., None], order="C") if spreads.ndim == 2 else band.to_band(spreads)
+    _to_roots(roots)
+    return roots
+
+
+def batches(values: ndarray, n_results: int) -> Iterator[Batch]:
+    """Group rows by their missing columns, given the number of results that each row will have."""
+    missing, most = np.isnan(values), max(TILE, _MAX_CELLS // max(n_results, values.shape[1]))
     incomplete = missing.any(1)
-    batches = [np.flatnonzero(~incomplete)]
+    patterns = [np.flatnonzero(~incomplete)]
     if incomplete.any():
         rows = np.flatnonzero(incomplete)
         packed = np.ascontiguousarray(np.packbits(missing[rows], axis=1))
         pattern = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
         ordered = rows[np.argsort(pattern, kind="stable")]
-        batches += np.split(ordered, np.bincount(pattern).cumsum()[:-1])
-    for batch in batches:
-        for start in range(0, len(batch), chunk):
-            yield batch[start : start + chunk], ~missing[batch[0]]
+        patterns += np.split(ordered, np.bincount(pattern).cumsum()[:-1])
+    for alike in patterns:
+        for start in range(0, len(alike), most):
+            rows, columns = alike[start : start + most], np.flatnonzero(~missing[alike[0]])
+            yield Batch(rows, columns, to_tiles(values[np.ix_(rows, columns)]))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _factorise(spread: np.ndarray, columns: np.ndarray, factor: np.ndarray) -> float:
-    """Write the Cholesky factor of the marginal on `columns`, and return its log determinant.
-
-    A `spread` of one column holds variances. A singular matrix gives a result that is not finite.
-    """
-    log_determinant = 0.0
-    for i in range(len(columns)):
-        if spread.shape[1] == 1:
-            factor[i, i] = np.sqrt(spread[columns[i], 0])
-        else:
-            for j in range(i + 1):
-                rest = spread[columns[i], columns[j]]
-                for k in range(j):
-                    rest -= factor[i, k] * factor[j, k]
-                factor[i, j] = np.sqrt(rest) if i == j else rest / factor[j, j]
-        log_determinant += np.log(factor[i, i])
-    return log_determinant
+@entry
+def _to_roots(matrices: ndarray) -> None:
+    for index in range(len(matrices)):
+        band.to_root(matrices[index])
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@entry
 def _add_densities(
-    cells: np.ndarray,
-    columns: np.ndarray,
-    means: np.ndarray,
-    spreads: np.ndarray,
-    log_weights: np.ndarray,
-    groups: np.ndarray,
-    peaks: np.ndarray,
-    sums: np.ndarray,
+    tiles: ndarray,
+    columns: ndarray,
+    means: ndarray,
+    spreads: ndarray,
+    log_weights: ndarray,
+    groups: ndarray,
+    peaks: ndarray,
+    sums: ndarray,
+    root: ndarray,
+    gaps: ndarray,
+    origin: ndarray,
 ) -> None:
     """Add each weighted density to its group's total, held as ``exp(peaks) * sums``."""
-    d, n_rows = cells.shape
-    factor = np.empty((d, d))
-    whitened = np.empty((d, _BLOCK))
-    terms = np.empty(_BLOCK)
+    d, diagonal = len(columns), spreads.shape[2] == 1
     for index in range(len(means)):
-        height = log_weights[index] - 0.5 * d * np.log(2 * np.pi)
-        height -= _factorise(spreads[index], columns, factor)
-        if not np.isfinite(height):
+        for j in range(d):
+            for offset in range(min(j + 1, root.shape[1])):
+                root[j, offset] = spreads[index, columns[j], 0 if diagonal else columns[j - offset]]
+        band.to_root(root)
+        height = log_weights[index] + normal.log_peak(root)
+        if not math.isfinite(height):
             continue  # a prior draw so wide that it overflowed has no density anywhere
-        for start in range(0, n_rows, _BLOCK):
-            size = min(_BLOCK, n_rows - start)
-            for row in range(size):
-                terms[row] = height
-            for i in range(d):
-                source, axis, mean = cells[i, start:], whitened[i], means[index, columns[i]]
-                for row in range(size):
-                    axis[row] = source[row] - mean
-                for j in range(i if spreads.shape[2] > 1 else 0):
-                    earlier, slope = whitened[j], factor[i, j]
-                    for row in range(size):
-                        axis[row] -= slope * earlier[row]
-                inverse = 1 / factor[i, i]
-                for row in range(size):
-                    axis[row] *= inverse
-                    terms[row] -= 0.5 * axis[row] * axis[row]
-            peak, total = peaks[groups[index], start:], sums[groups[index], start:]
-            for row in range(size):
-                excess = terms[row] - peak[row]
-                if excess > 0:
-                    total[row] = total[row] * np.exp(-excess) + 1
-                    peak[row] = terms[row]
-                elif excess > -40:
-                    total[row] += np.exp(excess)
+        peak, total = peaks[groups[index]], sums[groups[index]]
+        for tile in range(len(peak)):
+            for j in range(d):  # rows in the data's units would lose digits to a `center`
+                store(gaps, j, load(tiles, tile * d + j) - means[index, columns[j]])
+            term = height - 0.5 * normal.squared_distances(gaps, 0, root, origin)
+            old, before = load(peak, tile), load(total, tile)
+            ratio = lanes.exp(if_less(old, term, old - term, term - old))
+            store(total, tile, if_less(old, term, before * ratio + 1.0, before + ratio))
+            store(peak, tile, lanes.maximum(term, old))
 
 
-def roots_of(spreads: np.ndarray) -> np.ndarray:
-    """The roots, in `band` form, of covariances (count, d, d) or of variances (count, d)."""
-    if spreads.ndim == 2:
-        return np.ascontiguousarray(spreads[..., None] ** -0.5)
-    return to_band(np.linalg.inv(np.linalg.cholesky(spreads)))
+@entry
+def _complete(
+    rows: ndarray,
+    which: ndarray,
+    shares: ndarray,
+    means: ndarray,
+    roots: ndarray,
+    totals: ndarray,
+    conditional: normal.Conditional,
+    gap: ndarray,
+    missing: ndarray,
+) -> None:
+    """Fill `rows`, and add their covariances to `totals`, a matrix for each or one for all."""
+    for i in range(len(rows)):
+        mean, total, count = means[which[i]], totals[min(i, len(totals) - 1)], 0
+        for j in range(len(gap)):
+            gap[j], missing[count] = rows[i, j] - mean[j], j
+            count += math.isnan(gap[j])
+        conditional.condition(roots[which[i]], gap, missing[:count])
+        conditional.solve(count)
+        root = conditional.factor[:count]
+        band.invert(root)  # now a root of the precision, so that its `precision` is the covariance
+        for a in range(count):
+            rows[i, missing[a]] = mean[missing[a]] + conditional.shift[a]
+            for b in range(0 if total.shape[1] > 1 else a, a + 1):
+                term = band.precision_entry(root, a, b)
+                total[missing[a], missing[a] - missing[b]] += shares[i] * term

@@ -6,6 +6,7 @@ a named tuple is passed word by word.
 """
 
 import inspect
+import math
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self, get_origin, get_type_hints
 
@@ -37,7 +38,7 @@ sources.add(__file__)
 
 def zeros(*shape: int, dtype: Any = float) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     padded = np.zeros(size + 64, np.uint8)
     start = -padded.ctypes.data % 64
     return padded[start : start + size].view(dtype).reshape(shape)

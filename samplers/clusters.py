@@ -38,6 +38,14 @@ class Clusters(Partition):
         self.tallies = np.zeros((blocks, 0), _TALLY)
         self.staged = np.zeros((blocks, 0, TILE), np.int32)
 
+    def set_prior(self, log_v: np.ndarray, discount: float) -> None:
+        """Take the partition prior's log V, for K = 0 to `capacity`, and its discount."""
+        if self.data.weighted and not self.data.weights.flat[: self.data.n].min() > max(
+            discount, 0
+        ):
+            raise ValueError(f"Weights must be positive, and above the discount of {discount}.")
+        self.log_v[: len(log_v)], self.log_v[len(log_v) :], self.discount = log_v, -np.inf, discount
+
     @inlined
     def log_odds(self, k: int, i: int) -> float:
         """Of row `i` being in cluster `k`, given its mass and parameters."""

@@ -39,10 +39,6 @@ class Partition(Struct):
         self.log_v, self.size, self.log_mass = np.zeros((3, 0))
         self.drawn = np.zeros(0, bool)
 
-    def set_prior(self, log_v: ndarray, discount: float) -> None:
-        """Take log V for K = 0 to `capacity`."""
-        self.log_v[: len(log_v)], self.log_v[len(log_v) :], self.discount = log_v, -np.inf, discount
-
     @inlined
     def log_opening(self, others: int) -> float:
         """The prior's factor for one more cluster beside `others`."""

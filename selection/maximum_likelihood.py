@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from parsimix.models.components.families import Family
+from parsimix.numerics.stacks import Gaussians, batches
 from parsimix.selection.covariance_fits import Ellipsoids, fit_covariances
 
-_TRIAL_STEPS, _MOST_STEPS = 20, 1000
+_TRIAL_STEPS, _MOST_STEPS = 20, 1000  # enough to tell starts apart, and a bound on slow climbs
 _SETTLED = 1e-6  # gain in log-likelihood a row, below which EM stops
 _SINGULAR = np.finfo(float).eps  # the smallest variance over the largest
 
@@ -20,6 +21,13 @@ class Estimate(NamedTuple):
     weights: np.ndarray
     means: np.ndarray
     covariances: Ellipsoids
+
+    @property
+    def gaussians(self) -> Gaussians:
+        variances, axes = self.covariances
+        return Gaussians(
+            self.means, variances if axes is None else axes * variances[:, None] @ axes.mT
+        )
 
 
 class Em:
@@ -32,8 +40,7 @@ class Em:
         missing = np.isnan(values)
         self.family, self.rows = family, np.where(missing, 0.0, values)
         self.incomplete = np.flatnonzero(missing.any(axis=1))
-        self.patterns, pattern_of = np.unique(missing[self.incomplete], axis=0, return_inverse=True)
-        self.pattern_of = pattern_of.ravel()
+        self.recorded, self.batches = values[self.incomplete], list(batches(values, 1))
 
     def maximise(self, starts: Iterable[np.ndarray]) -> Estimate | None:
         """Give each start a few steps, and finish the best that does not turn singular."""
@@ -69,15 +76,10 @@ class Em:
 
     def expect(self, estimate: Estimate) -> tuple[float, np.ndarray]:
         """The log-likelihood and the memberships."""
-        variances, axes = estimate.covariances
-        peaks = np.log(estimate.weights) - 0.5 * np.log(2 * np.pi * variances).sum(axis=1)
-        terms = np.empty((len(peaks), len(self.rows)))
-        for k, term in enumerate(terms):
-            rows, unseen = self._complete(estimate, k)
-            gaps = rows - estimate.means[k]
-            gaps = gaps if axes is None else gaps @ axes[k]
-            term[:] = peaks[k] - np.square(gaps, out=gaps) @ (0.5 / variances[k])
-            term[self.incomplete] += self._log_widths(unseen)[self.pattern_of]
+        gaussians, k = estimate.gaussians, len(estimate.weights)
+        terms = np.empty((k, len(self.rows)))
+        for batch in self.batches:
+            terms[:, batch.rows] = gaussians.log_sums_of(batch, estimate.weights, np.arange(k), k)
         largest = terms.max(axis=0)
         odds = np.exp(terms - largest)
         totals = odds.sum(axis=0)
@@ -85,40 +87,19 @@ class Em:
 
     def _improve(self, memberships: np.ndarray, estimate: Estimate) -> Estimate:
         counts, means, scatters = memberships.sum(axis=1), np.empty_like(estimate.means), []
+        (old_means, spreads), first = estimate.gaussians, np.zeros(len(self.incomplete), np.int64)
         for k, shares in enumerate(memberships):
-            rows, unseen = self._complete(estimate, k)
+            rows, unseen = self.rows, np.zeros(())
+            if len(self.incomplete):
+                rows, own = rows.copy(), Gaussians(old_means[k, None], spreads[k, None])
+                rows[self.incomplete], unseen = own.complete(
+                    self.recorded, first, shares[self.incomplete]
+                )
             means[k] = shares @ rows / counts[k]
             gaps = rows - means[k]
             scatter = shares @ gaps**2 if self.family.diagonal else gaps.T * shares @ gaps
-            by_pattern = np.bincount(self.pattern_of, shares[self.incomplete], len(unseen))
-            lost = np.tensordot(by_pattern, unseen, 1)
-            scatters.append(scatter + (lost if lost.ndim == scatter.ndim else np.diag(lost)))
+            scatters.append(
+                scatter + (np.diag(unseen) if unseen.ndim == 1 < scatter.ndim else unseen)
+            )
         covariances = fit_covariances(self.family, np.array(scatters), counts, estimate.covariances)
         return Estimate(counts / counts.sum(), means, covariances)
-
-    def _complete(self, estimate: Estimate, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows with missing cells at their means under component `k`, and their covariances.
-
-        There is one covariance for each pattern, or its diagonal; it is 0 at observed cells.
-        """
-        (variances, axes), mean = estimate.covariances, estimate.means[k]
-        if not len(self.incomplete):
-            return self.rows, self.patterns
-        gaps = np.where(self.patterns[self.pattern_of], 0.0, self.rows[self.incomplete] - mean)
-        if axes is None:
-            unseen = self.patterns * variances[k]
-        else:
-            precision = axes[k] / variances[k] @ axes[k].T
-            both = self.patterns[:, :, None] & self.patterns[:, None, :]
-            unseen = both * np.linalg.inv(np.where(both, precision, np.eye(len(mean))))
-            gaps -= np.einsum("ijm,im->ij", unseen[self.pattern_of], gaps @ precision)
-        rows = self.rows.copy()
-        rows[self.incomplete] = mean + gaps
-        return rows, unseen
-
-    def _log_widths(self, unseen: np.ndarray) -> np.ndarray:
-        """Integrating missing cells out multiplies the density at their mean by this."""
-        if unseen.ndim == 2:
-            return 0.5 * np.log(np.where(self.patterns, 2 * np.pi * unseen, 1.0)).sum(axis=1)
-        seen = ~self.patterns[:, :, None] * np.eye(self.patterns.shape[1])
-        return 0.5 * np.linalg.slogdet(2 * np.pi * unseen + seen)[1]

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from parsimix.numerics.stacks import missing_patterns
 from parsimix.summaries.draws import Draws, spread_out
 from parsimix.summaries.intervals import tails
 
@@ -15,25 +14,24 @@ def impute(draws: Draws, prob: float) -> pd.DataFrame:
     """Summarise each missing cell, in row order, indexed by its row and column positions."""
     levels = tails(prob)
     row, column = np.nonzero(np.isnan(draws.values))
-    incomplete, first_cell = np.unique(row, return_index=True)
+    incomplete, blocks = np.unique(row), [np.empty((0, 4))]
+    # At least 100 draws give an interval's ends to about a tenth of a standard deviation.
     used = spread_out(len(draws), np.clip(_MAX_CELLS / max(len(row), 1), 100, 1000))
-    result = np.empty((len(row), 4))
-    n_slots = draws.n_slots
     chunk = max(1, _MAX_CELLS // (len(used) * draws.values.shape[1]))
-    for batch, observed in missing_patterns(draws.values[incomplete], chunk):
-        rows = incomplete[batch]
-        places = used[:, None] * n_slots + draws.labels[np.ix_(used, rows)]
+    for start in range(0, len(incomplete), chunk):
+        rows = incomplete[start : start + chunk]
+        places = used[:, None] * draws.n_slots + draws.labels[np.ix_(used, rows)]
         which, distinct = pd.factorize(places.ravel())
-        gaussians = draws.gaussians(*np.divmod(distinct, n_slots))
-        means, sds = gaussians.conditional(
-            which.reshape(places.shape), draws.values[rows], observed
+        gaussians, values = draws.gaussians(*np.divmod(distinct, draws.n_slots)), draws.values[rows]
+        found = gaussians.complete(np.tile(values, (len(used), 1)), which)
+        means, variances = (
+            each.reshape(len(used), -1)[:, np.isnan(values).ravel()] for each in found
         )
-        sd = np.sqrt(means.var(0) + np.mean(sds**2, axis=0))
-        bounds = [_mixture_quantile(means, sds, level) for level in levels]
-        cells = first_cell[batch, None] + np.arange(means.shape[2])
-        result[cells] = np.stack([means.mean(0), sd, *bounds], axis=-1)
+        bounds = [_mixture_quantile(means, np.sqrt(variances), level) for level in levels]
+        sd = np.sqrt(means.var(0) + variances.mean(0))
+        blocks.append(np.column_stack([means.mean(0), sd, *bounds]))
     index = pd.MultiIndex.from_arrays([row, column], names=["row", "column"])
-    return pd.DataFrame(result, index, ["estimate", "sd", "lower", "upper"])
+    return pd.DataFrame(np.concatenate(blocks), index, ["estimate", "sd", "lower", "upper"])
 
 
 def _mixture_quantile(means: np.ndarray, sds: np.ndarray, level: float) -> np.ndarray:

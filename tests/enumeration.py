@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import stats
-from scipy.special import gammaln, logsumexp, multigammaln
+from scipy.special import gammaln, logsumexp, multigammaln, softmax
 
 
 def all_partitions(n):
@@ -10,6 +10,20 @@ def all_partitions(n):
     for _ in range(n - 1):
         found = [labels + [k] for labels in found for k in range(max(labels) + 2)]
     return np.array(found)
+
+
+PARTITIONS = all_partitions(6)
+LARGEST_Z = 4.5
+# How much of each move tests it alone.
+MOVES = {
+    "collapsed": {"collapsed_rows": 6},
+    "split_merge": {"split_merges": 4, "split_period": 1},
+    "births": {"births": 8},
+    # The blocked sweep keeps K, so it needs one birth or death to reach every partition.
+    "blocked": {"births": 1, "blocked_sweep": True},
+    "light": {"births": 1, "blocked_sweep": True, "light_sweeps": 4, "light_mass": 1.6},
+    "pairs": {"births": 1, "blocked_sweep": True, "pair_births": 12},
+}
 
 
 def restaurant(labels, new_odds, discount):
@@ -39,11 +53,11 @@ def mixture_of_finite(labels, mean, concentration):
     return logsumexp(terms + stats.geom(1 / mean).logpmf(counts))
 
 
-def _squares(rows, mean, kappa):
-    """Rows' covariance is (I + 1 1ᵀ / kappa) ⊗ Σ: its log determinant term and quadratic form."""
-    coupling = np.eye(len(rows)) + 1 / kappa
+def _squares(rows, mean, kappa, counts):
+    """Rows' covariance is (diag(1 / counts) + 1 1ᵀ / kappa) ⊗ Σ: a log determinant, and squares."""
+    coupling = np.diag(1 / counts) + 1 / kappa
     gaps = rows - mean
-    term = -0.5 * rows.shape[1] * np.linalg.slogdet(coupling)[1]
+    term = -0.5 * rows.shape[1] * (np.linalg.slogdet(coupling)[1] + np.log(counts).sum())
     return term, gaps.T @ np.linalg.solve(coupling, gaps)
 
 
@@ -100,27 +114,36 @@ def prior_covariances(family, clusters, draws, dof, scale, rng):
     return forms
 
 
-def log_marginals(family, x, partitions, mean, kappa, dof, scale, rng, batches=8, draws=4000):
-    """Log p(x | partition), (batches, partitions): by formula, or averaged over the prior."""
+def log_marginals(family, x, partitions, mean, kappa, dof, scale, rng, exponents=1, precisions=1):
+    """Log p(x | partition), (batches, partitions): by formula, or averaged over the prior.
+
+    A row's density is raised to its exponent, and its covariance is divided by its precision.
+    """
+    batches, draws, exponents = 8, 4000, exponents * np.ones(len(x))
+    counts = exponents * precisions
     clusters = [[tuple(np.flatnonzero(z == k)) for k in range(z.max() + 1)] for z in partitions]
-    parts = {rows: _squares(x[list(rows)], mean, kappa) for c in clusters for rows in c}
+    parts = {
+        rows: _squares(x[list(rows)], mean, kappa, counts[list(rows)])
+        for rows in set().union(*clusters)
+    }
+    n = {rows: exponents[list(rows)].sum() for rows in parts}
     base = np.array([sum(parts[rows][0] for rows in c) for c in clusters])
     if family in CLOSED_FORM:
 
         def marginal(groups):
             squares = sum(parts[rows][1] for rows in groups)
-            return _integrate(CLOSED_FORM[family], sum(map(len, groups)), squares, dof, scale)
+            return _integrate(CLOSED_FORM[family], sum(map(n.get, groups)), squares, dof, scale)
 
         if family[0] == "E":
             return base + np.array([[marginal(c) for c in clusters]])
         return base + np.array([[sum(marginal([rows]) for rows in c) for c in clusters]])
 
     covariances = prior_covariances(family, len(x), batches * draws, dof, scale, rng)
-    precisions = np.linalg.inv(covariances).reshape(len(x), batches * draws, -1)
+    inverses = np.linalg.inv(covariances).reshape(len(x), batches * draws, -1)
     log_determinants = np.linalg.slogdet(2 * np.pi * covariances)[1]
     # Clusters of one partition start at different rows, so each has its own prior draws.
     given = {
-        rows: -0.5 * (len(rows) * log_determinants[rows[0]] + precisions[rows[0]] @ squares.ravel())
+        rows: -0.5 * (n[rows] * log_determinants[rows[0]] + inverses[rows[0]] @ squares.ravel())
         for rows, (_, squares) in parts.items()
     }
     joint = (sum(given[rows] for rows in c).reshape(batches, -1) for c in clusters)
@@ -135,3 +158,15 @@ def events(labels):
     return np.concatenate(
         [k[..., None] == np.arange(1, n + 1), labels[..., first] == labels[..., second]], axis=-1
     )
+
+
+def assert_follows(labels, log_posteriors):
+    """Set `labels` (draws, 6), in the order sampled, against estimates (batches, `PARTITIONS`)."""
+    exact = softmax(log_posteriors, axis=1) @ events(PARTITIONS)
+    sampled = events(labels).reshape(50, -1, exact.shape[1]).mean(axis=1)
+    p = exact.mean(axis=0)
+    variance = np.maximum(sampled.var(axis=0, ddof=1) / 50, p * (1 - p) / len(labels))
+    variance += exact.var(axis=0) / max(len(exact) - 1, 1) + 1e-12
+    z = (sampled.mean(axis=0) - p) / np.sqrt(variance)
+    assert np.abs(z).max() < LARGEST_Z, z.round(1)
+    assert variance.max() < 0.02**2, "too imprecise to show anything"

@@ -3,7 +3,8 @@
 import enumeration
 import numpy as np
 import pytest
-from scipy.special import logsumexp, softmax
+from enumeration import LARGEST_Z, MOVES, PARTITIONS
+from scipy.special import logsumexp
 
 import parsimix as px
 from parsimix.models.mixture import specify
@@ -11,32 +12,22 @@ from parsimix.samplers.birth_proposals import tune_pair_births
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.components.gaussian.costs import scores_tiles_exactly
 from parsimix.samplers.iteration import Moves
+from parsimix.samplers.observations import Intervals
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.warmup import warm_up
 from parsimix.selection.integration import integrated_likelihood
 
-LARGEST_Z = 4.5
 FAMILIES = list(px.families.index)
-PARTITIONS = enumeration.all_partitions(6)
 PRIORS = {
     "dp": (px.DirichletProcess(1.3), lambda z: enumeration.pitman_yor(z, 1.3, 0)),
     "py": (px.PitmanYor(0.6, 0.3), lambda z: enumeration.pitman_yor(z, 0.6, 0.3)),
     "finite": (px.FiniteMixture(4, 0.7), lambda z: enumeration.finite(z, 4, 0.7)),
     "mfm": (px.MixtureOfFiniteMixtures(3, 1.5), lambda z: enumeration.mixture_of_finite(z, 3, 1.5)),
 }
-MOVES = {
-    "collapsed": Moves(collapsed_rows=6),
-    "split_merge": Moves(split_merges=4, split_period=1),
-    "births": Moves(births=8),
-    # The blocked sweep keeps K, so it needs one birth or death to reach every partition.
-    "blocked": Moves(births=1, blocked_sweep=True),
-    "light": Moves(births=1, blocked_sweep=True, light_sweeps=4, light_mass=1.6),
-    "pairs": Moves(births=1, blocked_sweep=True, pair_births=12),
-}
 
 
 class Case:
-    def __init__(self, family, d):
+    def __init__(self, family, d, **counting):
         rng = np.random.default_rng(d)
         self.x = rng.normal(size=(6, d)) * np.linspace(1.3, 0.6, d) + 5
         self.x[:3] += 1.2
@@ -44,25 +35,29 @@ class Case:
         self.values = {"mean": np.full(d, 5.3), "kappa": 0.4, "dof": d + 3.5, "scale": scale}
         self.options = {"prior": px.ComponentPrior(**self.values), "standardize": False}
         self.log_marginals = enumeration.log_marginals(
-            family, self.x, PARTITIONS, **self.values, rng=rng
+            family, self.x, PARTITIONS, **self.values, rng=rng, **counting
         )
 
     def assert_matches(self, labels, log_prior):
         """`labels` is (draws, rows), in the order sampled."""
-        posteriors = softmax(self.log_marginals + log_prior, axis=1)
-        exact = posteriors @ enumeration.events(PARTITIONS)
-        sampled = enumeration.events(labels).reshape(50, -1, exact.shape[1]).mean(axis=1)
-        p = exact.mean(axis=0)
-        variance = np.maximum(sampled.var(axis=0, ddof=1) / 50, p * (1 - p) / len(labels))
-        variance += exact.var(axis=0) / max(len(exact) - 1, 1) + 1e-12
-        z = (sampled.mean(axis=0) - p) / np.sqrt(variance)
-        assert np.abs(z).max() < LARGEST_Z, z.round(1)
-        assert variance.max() < 0.02**2, "too imprecise to show anything"
+        enumeration.assert_follows(labels, self.log_marginals + log_prior)
 
 
-def sample_with(mixture, moves, draws):
+def moves_for(family):
+    applies = {"collapsed": family.conjugate, "light": scores_tiles_exactly(family)}
+    return [Moves(**amounts) for name, amounts in MOVES.items() if applies.get(name, True)]
+
+
+def sample_with(mixture, moves, draws, weights=None, precisions=None, power=1.0, bounds=None):
     rows = Rows(mixture)
     chain = Chain(mixture, rows, np.random.default_rng(0))
+    chain.data.power = power
+    if weights is not None:
+        precisions = np.ones(rows.n) if precisions is None else precisions
+        chain.data.weigh(weights[rows.order], precisions[rows.order])
+    if bounds is not None:
+        lower, upper = map(rows.standardize, bounds)
+        chain.sampler.observation = Intervals(lower=lower, upper=upper)
     warm_up(chain, 0)
     tune_pair_births(chain)
     chain.follow(moves)
@@ -96,11 +91,8 @@ def test_fit_follows_the_posterior_under_every_partition_prior(family, d, log_pr
 def test_each_move_alone_follows_the_posterior(family, log_priors):
     case = Case(family, 3)
     mixture = specify(case.x, family, PRIORS["py"][0], **case.options, resolution=0)
-    applies = dict.fromkeys(("light", "pairs"), scores_tiles_exactly(mixture.family))
-    applies["collapsed"] = mixture.family.conjugate
-    for name, moves in MOVES.items():
-        if applies.get(name, True):
-            case.assert_matches(sample_with(mixture, moves, 3000), log_priors["py"])
+    for moves in moves_for(mixture.family):
+        case.assert_matches(sample_with(mixture, moves, 3000), log_priors["py"])
 
 
 @pytest.mark.parametrize("family", ["EEV", "VEV"])
@@ -108,14 +100,14 @@ def test_rotations_proposed_in_four_columns(family, log_priors):
     """From four columns on, later axes are centred only roughly."""
     case = Case(family, 4)
     mixture = specify(case.x, family, PRIORS["py"][0], **case.options, resolution=0)
-    case.assert_matches(sample_with(mixture, MOVES["split_merge"], 3000), log_priors["py"])
+    case.assert_matches(sample_with(mixture, Moves(**MOVES["split_merge"]), 3000), log_priors["py"])
 
 
 def test_light_sweeps_at_length(log_priors):
     """The blocked sweep that they need does much of their work, and hides a small fault."""
     case = Case("VVV", 3)
     mixture = specify(case.x, "VVV", PRIORS["py"][0], **case.options, resolution=0)
-    case.assert_matches(sample_with(mixture, MOVES["light"], 30_000), log_priors["py"])
+    case.assert_matches(sample_with(mixture, Moves(**MOVES["light"]), 30_000), log_priors["py"])
 
 
 def test_births_under_a_sparse_prior():
@@ -123,7 +115,7 @@ def test_births_under_a_sparse_prior():
     case = Case("EEE", 2)
     mixture = specify(case.x, "EEE", px.DirichletProcess(0.4), **case.options, resolution=0)
     log_prior = np.array([enumeration.pitman_yor(z, 0.4, 0) for z in PARTITIONS])
-    case.assert_matches(sample_with(mixture, MOVES["births"], 40_000), log_prior)
+    case.assert_matches(sample_with(mixture, Moves(**MOVES["births"]), 40_000), log_prior)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -58,7 +58,13 @@ class _OfPartition(Op):
         outputs[0][0] = np.asarray(self.function(self.given(inputs[1:]), inputs[0]), "float64")
 
 
-def _log_sizes(partition: PartitionPrior, sizes: np.ndarray) -> float:
+def log_orders(sizes: Any, gammaln: Any = gammaln) -> Any:
+    """Log of the number of ways to label rows so that slots have these sizes."""
+    return gammaln(sizes.sum() + 1) - gammaln(sizes + 1).sum()
+
+
+def log_sizes(partition: PartitionPrior, sizes: np.ndarray) -> float:
+    """Log probability of the size of each slot, if clusters take slots at random."""
     occupied = sizes[sizes > 0]
     try:
         partition.check()
@@ -66,9 +72,8 @@ def _log_sizes(partition: PartitionPrior, sizes: np.ndarray) -> float:
         return -np.inf
     if not len(occupied) or (sizes < 0).any():
         return -np.inf
-    labellings = gammaln(occupied.sum() + 1) - gammaln(occupied + 1).sum()
     placings = gammaln(len(sizes) + 1) - gammaln(len(sizes) - len(occupied) + 1)
-    return partition.log_probability(occupied) + labellings - placings
+    return partition.log_probability(occupied) + log_orders(sizes) - placings
 
 
 def cluster_sizes(name: str, partition: PartitionPrior, n: int, slots: int, **kwargs: Any) -> Any:
@@ -76,7 +81,7 @@ def cluster_sizes(name: str, partition: PartitionPrior, n: int, slots: int, **kw
 
     Without the fraction, PyMC's convergence check would divide by the variance of a constant.
     """
-    density = _OfPartition(_log_sizes, partition, 0)
+    density = _OfPartition(log_sizes, partition, 0)
 
     def draw(start: Any, *values: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
         return rng.permutation(density.given(values).draw_sizes(n, slots, rng)) + rng.random(slots)
@@ -138,7 +143,7 @@ def shuffled_labels(sizes: Any, n: int) -> Labelling:
 
     def logp(value: Any, sizes: Any) -> Any:
         matches = pt.eq(count_labels(value, sizes.shape[0]), sizes).all()
-        return pt.switch(matches, pt.gammaln(sizes + 1).sum() - gammaln(n + 1), -np.inf)
+        return pt.switch(matches, -log_orders(sizes, pt.gammaln), -np.inf)
 
     return Labelling(
         sizes,

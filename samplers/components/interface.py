@@ -58,7 +58,7 @@ class Component(Statistics):
 
     # Given parameters
 
-    def draw(self, rng: Generator, k: int, partition: Partition, with_mass: bool) -> None:
+    def draw(self, rng: Generator, k: int) -> None:
         """Draw the parameters that integrate out."""
 
     def update(self, rng: Generator, partition: Partition, first: bool) -> None:

@@ -151,5 +151,6 @@ def _accept(clusters: Clusters, rng: Generator, i: int, j: int) -> None:
             clusters.labels[row] = new
     clusters.K += 1
     clusters.drawn[new] = False
-    clusters.component.draw(rng, new, clusters, True)
+    clusters.draw_mass(rng, new)
+    clusters.component.draw(rng, new)
     clusters.drawn[new] = True

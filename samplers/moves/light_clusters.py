@@ -44,7 +44,7 @@ class LightSweep(Struct):
                 clusters.log_mass[k] = log_mass
         for k in range(clusters.K):
             if not clusters.drawn[k]:
-                clusters.component.draw(rng, k, clusters, False)
+                clusters.component.draw(rng, k)
                 clusters.drawn[k] = True
 
     @kernel

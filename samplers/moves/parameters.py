@@ -16,6 +16,7 @@ def draw_parameters(clusters: Clusters, rng: Generator, first: bool) -> None:
     """In a draw's `first` iteration nothing is mirrored, since Python may have changed a prior."""
     for k in range(clusters.K):
         clusters.drawn[k] &= not first
+        clusters.draw_mass(rng, k)
     clusters.component.update(rng, clusters, first)
     for k in range(clusters.K):
         clusters.drawn[k] = True

@@ -4,17 +4,19 @@
 """
 
 from collections.abc import Mapping
+from itertools import repeat
 
 import numpy as np
 from scipy import stats
-from scipy.linalg import solve_triangular
-from scipy.special import gammaln
 
 from parsimix.models import variables
 from parsimix.models.components.covariances import assemble, matrix_name, part_dims
 from parsimix.models.components.resolved import resolve
 from parsimix.models.hyperparameters import Learned
-from parsimix.numerics.band import from_band
+from parsimix.models.partitions.distributions import log_orders, log_sizes
+from parsimix.numerics import band, wishart
+from parsimix.numerics.compiler import entry
+from parsimix.numerics.stacks import Gaussians, roots_of
 from parsimix.samplers.chain import Chain
 
 Point = Mapping[str, np.ndarray]
@@ -29,26 +31,21 @@ def log_densities(chain: Chain, point: Point) -> dict[str, float]:
     (n_slots, d), unit = point["means"].shape, mixture.scale
     terms = _hyperparameters(chain, point) | _partition(chain, point) | _parts(chain, point)
 
-    whole = assemble(np, chain.mixture.family, dict(point), n_slots, d)
-    factors = np.sqrt(whole) if chain.mixture.family.diagonal else np.linalg.cholesky(whole)
-    gaps = point["means"] - (mixture.center + unit * prior.mean)
-    widened = factors / np.sqrt(prior.kappa)
-    terms["means"] = sum(_gaussian(*each) for each in zip(gaps[:, None], widened, strict=True))
+    means, whole = point["means"], assemble(np, mixture.family, dict(point), n_slots, d)
+    center = mixture.center + unit * prior.mean
+    terms["means"] = sum(map(_gaussian, means[:, None], repeat(center), whole / prior.kappa))
 
     rows = variables.filled_values(mixture)
     if (bounds := mixture.bounds()) is not None:
         rows[bounds[0] < bounds[1]] = point["cells"]
     for slot in np.unique(point["labels"]):
-        terms["x"] += _gaussian(rows[point["labels"] == slot] - point["means"][slot], factors[slot])
+        terms["x"] += _gaussian(rows[point["labels"] == slot], means[slot], whole[slot])
     return terms
 
 
-def _gaussian(gaps: np.ndarray, factor: np.ndarray) -> float:
-    """Of centred rows, given a Cholesky factor or standard deviations."""
-    if factor.ndim == 1:
-        return stats.norm.logpdf(gaps, scale=factor).sum()
-    white = solve_triangular(factor, gaps.T, lower=True)
-    return stats.norm.logpdf(white).sum() - len(gaps) * np.log(factor.diagonal()).sum()
+def _gaussian(rows: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> float:
+    found = Gaussians(mean[None], spread[None]).log_sums(rows, np.ones(1), np.zeros(1, np.int64))
+    return sum(log_densities.sum() for _, log_densities in found)
 
 
 def _hyperparameters(chain: Chain, point: Point) -> dict[str, float]:
@@ -65,35 +62,37 @@ def _partition(chain: Chain, point: Point) -> dict[str, float]:
         log_weights = np.log(variables.stick_weights(np, point["sticks"])[sizes > 0])
         sticks = stats.expon.logpdf(point["sticks"], scale=1 / vars(prior)["alpha"]).sum()
         return {"sticks": sticks, "x": occupied @ log_weights}
-    orders = gammaln(sizes.sum() + 1) - gammaln(sizes + 1).sum()
-    placings = gammaln(len(sizes) + 1) - gammaln(len(sizes) - len(occupied) + 1)
+    orders = log_orders(sizes)
     return {
-        "real_sizes": prior.log_probability(occupied) + orders - placings,
+        "real_sizes": log_sizes(prior, sizes),
         "log_masses": stats.loggamma.logpdf(point["log_masses"], prior.weight_shapes(sizes)).sum(),
         "x": -orders,
     }
 
 
 def _parts(chain: Chain, point: Point) -> dict[str, float]:
-    family, dof, unit = chain.mixture.family, chain.component.prior.dof, chain.mixture.scale
-    diagonal = chain.component.prior.scale[:, 0] * unit**2
-    if chain.component.prior.of_spread.learned:  # the point may have turned axes in another order
-        diagonal = dof * point["spread"] * unit**2
-    form = matrix_name(family)
+    family, prior, unit = chain.mixture.family, chain.component.prior, chain.mixture.scale
+    scale = prior.scale * (
+        band.to_band(np.outer(unit, unit)) if family.full else unit[:, None] ** 2
+    )
+    if prior.of_spread.learned:  # the point may have rotated axes in another order
+        scale[:, 0] = prior.dof * point["spread"] * unit**2
     scales = {
-        form: diagonal[0] if family.spherical else diagonal,
-        "volumes": dof,
-        "volume": stats.gmean(diagonal),
+        matrix_name(family): scale[:1] if family.spherical else scale,
+        "volumes": np.full((1, 1), prior.dof),
+        "volume": np.full((1, 1), prior.volume_scale * stats.gmean(unit**2)),
     }
-    terms = {}
-    for name in part_dims(family):
-        if name == form and family.full:
-            lower = from_band(chain.component.prior.scale)
-            scale = (lower + np.tril(lower, -1).T) * np.outer(unit, unit)
-            matrices = np.moveaxis(point[name].reshape(-1, *scale.shape), 0, -1)
-            terms[name] = np.sum(stats.invwishart.logpdf(matrices, dof, scale))
-        elif name in scales:
-            terms[name] = stats.invgamma.logpdf(point[name], dof / 2, scale=scales[name] / 2).sum()
-        else:
-            terms[name] = 0.0  # a rotation is uniform
+    terms = dict.fromkeys(part_dims(family), 0.0)  # a rotation is uniform
+    for name in scales.keys() & terms:
+        d, width = scales[name].shape
+        roots = roots_of(np.reshape(point[name], (-1, d, d) if width > 1 else (-1, d)))
+        terms[name] = _log_wishart(prior.dof, scales[name], roots, np.empty((d, width)))
     return terms
+
+
+@entry
+def _log_wishart(dof: float, scale: np.ndarray, roots: np.ndarray, work: np.ndarray) -> float:
+    total = 0.0
+    for index in range(len(roots)):
+        total += wishart.log_density(False, dof, scale, roots[index], work)
+    return total

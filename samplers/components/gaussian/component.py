@@ -60,16 +60,13 @@ class Gaussian(GaussianState, Component):
             hyperparameters.draw_spread(self, rng, K)
         shared.refresh(self)
         for k in range(K):
-            partition.draw_mass(rng, k)
             parameters.draw_mean(self, rng, k, drawn[k])
         if prior.of_kappa.learned:
             hyperparameters.draw_kappa(self, rng, K)
 
     @kernel
-    def draw(self, rng: Generator, k: int, partition: Partition, with_mass: bool) -> None:
+    def draw(self, rng: Generator, k: int) -> None:
         parameters.draw_conjugate(self, rng, k, False)
-        if with_mass:
-            partition.draw_mass(rng, k)
         parameters.draw_mean(self, rng, k, False)
 
     @kernel
