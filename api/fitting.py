@@ -13,6 +13,7 @@ from parsimix.samplers.run import check_memory
 from parsimix.selection.automatic import choose_family
 from parsimix.selection.candidates import Candidate
 from parsimix.selection.stopping import sample_groups
+from parsimix.summaries.clusters.clustering import Clustering
 
 
 def fit(
@@ -87,6 +88,4 @@ def fit(
             raise
         best = max(whole, key=lambda candidate: candidate.score.value)
         return fit_of(best.clustering, settings, interrupted=True)
-    return Fit.from_draws(
-        mixture, groups, run=settings, comparison=ranking, interrupted=interrupted
-    )
+    return fit_of(Clustering(mixture, groups), settings, ranking, interrupted)

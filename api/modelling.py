@@ -13,7 +13,7 @@ from parsimix.models.variables import breaks_sticks
 from parsimix.samplers.run import check_memory
 from parsimix.samplers.steps.truncation import choose_truncation, pilot_k, warn_of_large_trace
 
-MOST_COMPONENTS = 10_000
+MOST_COMPONENTS = 10_000  # every draw stores them all, so a trace would take gigabytes
 
 
 def mixture_model(

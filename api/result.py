@@ -7,30 +7,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-import xarray as xr
 
 from parsimix import storage
 from parsimix.arguments import check_count
 from parsimix.models.compat import groups_of, make_idata
 from parsimix.models.guard import arm_guard, guard_components
-from parsimix.models.mixture import Mixture
 from parsimix.models.pymc_model import build_model, is_nested, mixture_of, plain_posterior
 from parsimix.selection.stopping import sample_groups
-from parsimix.summaries import predictive, report
+from parsimix.storage import Result
+from parsimix.summaries import report
 from parsimix.summaries.clusters import counts
+from parsimix.summaries.clusters import point_partition as point
 from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.summaries.clusters.parameters import summary_table
-from parsimix.summaries.clusters.point_partition import (
-    expected_loss,
-    number_by_size,
-    point_partition,
-)
 from parsimix.summaries.clusters.similarity import similarity
 from parsimix.summaries.diagnostics import Verdict
 from parsimix.summaries.imputation import impute
+from parsimix.summaries.predictive import marginal_band, pointwise_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_REBUILT = ("relabelled", "model")  # too large to pickle
 
 
 class Fit:
@@ -62,26 +60,15 @@ class Fit:
     """
 
     def __init__(self, model: pm.Model, idata: Any) -> None:
-        self._adopt(Clustering(mixture_of(model), plain_posterior(model, idata)))
+        self._adopt(Result(Clustering(mixture_of(model), plain_posterior(model, idata))))
         self.model = arm_guard(model)
         if is_nested(model):
             self.idata = make_idata(guard_components(self._clustering.groups))
 
-    @classmethod
-    def from_draws(cls, mixture: Mixture, groups: dict[str, xr.Dataset], **origin: Any) -> "Fit":
-        """Build a Fit from groups under the mixture's plain names, without a PyMC model."""
-        return fit_of(Clustering(mixture, groups), **origin)
-
-    def _adopt(
-        self,
-        clustering: Clustering,
-        run: dict[str, Any] | None = None,
-        comparison: pd.DataFrame | None = None,
-        interrupted: bool = False,
-    ) -> None:
-        self._clustering, self.mixture = clustering, clustering.mixture
-        self.idata = make_idata(clustering.groups)
-        self.run, self.comparison, self.interrupted = run, comparison, interrupted
+    def _adopt(self, result: Result) -> None:
+        self._clustering, self.run, self.comparison, self.interrupted = result
+        self.mixture = result.clustering.mixture
+        self.idata = make_idata(result.clustering.groups)
 
     @property
     def family(self) -> str:
@@ -188,8 +175,8 @@ class Fit:
                 raise ValueError("max_clusters applies only to the losses 'vi' and 'binder'.")
             max_clusters = check_count("max_clusters", max_clusters, 1)
         if name == "map":
-            return number_by_size(self._clustering.draws.most_probable_labels())
-        return point_partition(self._clustering.draws.partitions, name, max_clusters)
+            return point.number_by_size(self._clustering.draws.most_probable_labels())
+        return point.point_partition(self._clustering.draws.partitions, name, max_clusters)
 
     def expected_loss(self, labels: Any = None, loss: str = "vi") -> float:
         """Average a partition's distance to the sampled ones.
@@ -205,7 +192,7 @@ class Fit:
         n_rows = self.mixture.shape[0]
         if labels.shape != (n_rows,) or pd.isna(labels).any():
             raise ValueError(f"labels must hold one label for each of the {n_rows} rows.")
-        return expected_loss(self._clustering.draws.partitions, labels, loss)
+        return point.expected_loss(self._clustering.draws.partitions, labels, loss)
 
     def membership(self) -> pd.DataFrame:
         """Give each row's probability of each cluster, of shape (n_rows, n_clusters)."""
@@ -213,9 +200,8 @@ class Fit:
 
     def uncertainty(self) -> pd.Series:
         """Give each row's probability of not being in the cluster that `labels` names."""
-        own = self.membership().to_numpy()[
-            np.arange(len(self._clustering.labels)), self._clustering.labels
-        ]
+        labels = self._clustering.labels
+        own = self.membership().to_numpy()[np.arange(len(labels)), labels]
         return pd.Series(1 - own, self.mixture.table.index, name="uncertainty")
 
     def similarity(self, rows: Any = None) -> np.ndarray:
@@ -334,10 +320,7 @@ class Fit:
         prob : float, default 0.9
             The probability between ``lower`` and ``upper``.
         """
-        table = self.mixture.table
-        return predictive.marginal_band(
-            self._clustering.draws, table, table.position(column), grid, prob
-        )
+        return marginal_band(self._clustering.draws, self.mixture.table, column, grid, prob)
 
     def simulate(self, n_rows: int | None = None, random_seed: Any = None) -> pd.DataFrame:
         """Draw independent rows from the posterior predictive distribution.
@@ -355,9 +338,8 @@ class Fit:
         """
         table = self.mixture.table
         n_rows = len(table.values) if n_rows is None else check_count("n_rows", n_rows, 1)
-        values, clusters = self._clustering.predictive.sample(
-            n_rows, np.random.default_rng(random_seed)
-        )
+        rng = np.random.default_rng(random_seed)
+        values, clusters = self._clustering.predictive.sample(n_rows, rng)
         return pd.DataFrame(values, pd.Index(clusters, name="cluster"), list(table.columns))
 
     def imputed(self, prob: float = 0.9) -> pd.DataFrame:
@@ -389,7 +371,7 @@ class Fit:
         max_values : int, default 25,000,000 (200 MB)
             Draws are thinned so that the log-likelihood holds no more numbers than this.
         """
-        return make_idata(predictive.pointwise_groups(self._clustering.draws, max_values))
+        return make_idata(pointwise_groups(self._clustering.draws, max_values))
 
     # Pictures. Each draws on `ax`, or on a new figure, and returns the axes.
 
@@ -462,9 +444,8 @@ class Fit:
                 "Only a fit made by parsimix.fit can be extended. Call pm.sample on fit.model with "
                 "more draws, and pass the result to Fit."
             )
-        groups, cut = sample_groups(
-            self.mixture, self.run, draws, progressbar, None, self._clustering.groups
-        )
+        earlier = self._clustering.groups
+        groups, cut = sample_groups(self.mixture, self.run, draws, progressbar, None, earlier)
         return fit_of(Clustering(self.mixture, groups), self.run, self.comparison, cut)
 
     def save(self, path: str | os.PathLike) -> None:
@@ -472,14 +453,10 @@ class Fit:
 
         An existing file is replaced only once the new one is complete, and keeps its permissions.
         """
-        storage.write(
-            path, storage.Saved(self._clustering, self.run, self.comparison, self.interrupted)
-        )
+        storage.write(path, Result(self._clustering, self.run, self.comparison, self.interrupted))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("relabelled", "model")
-        }
+        return {name: value for name, value in vars(self).items() if name not in _REBUILT}
 
     def __repr__(self) -> str:
         return report.as_text(self._clustering, self.comparison is not None, self.interrupted)
@@ -491,7 +468,7 @@ class Fit:
 def fit_of(clustering: Clustering, *origin: Any, **named: Any) -> Fit:
     """The Fit that shows `clustering`, given its ``run``, ``comparison`` and ``interrupted``."""
     fit = Fit.__new__(Fit)
-    fit._adopt(clustering, *origin, **named)
+    fit._adopt(Result(clustering, *origin, **named))
     return fit
 
 

@@ -23,23 +23,23 @@ from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.tables.rounding import Rounding
 from parsimix.tables.table import Table
 
-FORMAT = 2
+FORMAT = 2  # `migration` brings earlier ones up to it
 
 _OWN_GROUP = "parsimix"
 _SMALL_DRAW = 10_000  # bytes
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
-class Saved(NamedTuple):
+class Result(NamedTuple):
     """All that a `Fit` is made from."""
 
     clustering: Clustering
-    run: dict[str, Any] | None
-    comparison: pd.DataFrame | None
-    interrupted: bool
+    run: dict[str, Any] | None = None
+    comparison: pd.DataFrame | None = None
+    interrupted: bool = False
 
 
-def write(path: str | os.PathLike, fit: Saved) -> None:
+def write(path: str | os.PathLike, fit: Result) -> None:
     """Write `fit` to `path`, replacing an existing file only once the new one is complete."""
     target = _as_path(path).resolve()
     if not target.parent.is_dir():
@@ -75,7 +75,7 @@ def _replace(target: Path, content: memoryview) -> None:
         draft.replace(target)
 
 
-def read(path: str | os.PathLike) -> Saved:
+def read(path: str | os.PathLike) -> Result:
     """Read what `write` wrote, in any format up to `FORMAT`."""
     source = _as_path(path)
     foreign = f"'{path}' is not a parsimix fit"
@@ -139,7 +139,7 @@ def _chunk(variable: xr.Variable) -> tuple[int, ...]:
     return (1, 1 if variable[0, 0].nbytes > _SMALL_DRAW else draws, *rest)
 
 
-def _own_group(fit: Saved) -> xr.Dataset:
+def _own_group(fit: Result) -> xr.Dataset:
     table = fit.clustering.mixture.table
     described = {field.name: getattr(table, field.name) for field in fields(table)}
     del described["values"], described["input_values"]
@@ -166,7 +166,7 @@ def _own_group(fit: Saved) -> xr.Dataset:
     )
 
 
-def _restore(groups: dict[str, xr.Dataset], file_format: int) -> Saved:
+def _restore(groups: dict[str, xr.Dataset], file_format: int) -> Result:
     own = groups.pop(_OWN_GROUP)
     header = json.loads(own["header"].values.tobytes())
     for name, variables in header["groups"].items():
@@ -179,7 +179,7 @@ def _restore(groups: dict[str, xr.Dataset], file_format: int) -> Saved:
     # Labels are stored, so that clusters keep their numbers if a later release searches otherwise.
     clustering = Clustering(mixture, groups, own["labels"].values.astype(np.int64))
     clustering.prior_k = pd.Series(own["prior_k"].values, own["k"].values)
-    return Saved(clustering, header["run"], comparison, header["interrupted"])
+    return Result(clustering, header["run"], comparison, header["interrupted"])
 
 
 def _table(described: dict[str, Any], data: np.ndarray) -> Table:

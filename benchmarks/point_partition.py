@@ -16,6 +16,9 @@ import numpy as np
 import pandas as pd
 
 import parsimix as px
+from parsimix.models.compat import groups_of
+from parsimix.result import fit_of
+from parsimix.summaries.clusters.clustering import Clustering
 
 SALSO_LOSSES = {"vi": "VI()", "binder": "binder()"}
 SALSO = """
@@ -46,7 +49,7 @@ def race(data: object, rscript: str) -> pd.DataFrame:
     rows = {}
     for loss in SALSO_LOSSES:
         sampled.partition(loss)  # compiles the kernels
-        fresh = px.Fit.from_draws(sampled.mixture, sampled.idata)
+        fresh = fit_of(Clustering(sampled.mixture, groups_of(sampled.idata)))
         start = time.process_time()
         ours = fresh.partition(loss)
         our_seconds = time.process_time() - start

@@ -18,7 +18,7 @@ _SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 _LISTS = ("Parameters", "Attributes", "Returns", "Raises")
 # Methods that only PyMC, scikit-learn or the sampler calls.
 _PROTOCOL = {
-    "step", "competence", "reset_tuning", "from_draws", "check", "check_for", "given", "variables",
+    "step", "competence", "reset_tuning", "check", "check_for", "given", "variables",
     "from_prior", "log_v_table", "log_total", "draw_sizes", "weight_shapes", "add_latent",
     "draw_latent", "log_latent", "conditional", "for_moves", "for_table", "check_limits",
     "draw_variables",

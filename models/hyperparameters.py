@@ -28,10 +28,9 @@ class Learned(NamedTuple):
         return self.floor + variable if self.floor else variable
 
     def log_density(self, variable: Any) -> float:
-        prior = (
-            stats.gamma(self.shape, 0, 1 / self.rate) if self.rate else stats.uniform(0, self.upper)
-        )
-        return float(prior.logpdf(variable).sum())
+        if not self.rate:
+            return float(stats.uniform.logpdf(variable, 0, self.upper).sum())
+        return float(stats.gamma.logpdf(variable, self.shape, 0, 1 / self.rate).sum())
 
 
 def is_variable(value: Any) -> bool:

@@ -155,9 +155,7 @@ class _Builder:
         """Add the learned defaults; return mean, kappa, dof and scale in the data's units."""
         mean, kappa, dof, scale = resolve(self.mixture)
         unit, matrix = self.mixture.scale, self.family.full
-        kappa, dof = (
-            value.add() if isinstance(value, Learned) else value for value in (kappa, dof)
-        )
+        kappa, dof = (each.add() if isinstance(each, Learned) else each for each in (kappa, dof))
         if isinstance(scale, Learned):
             spread = scale.add(shape=self.shapes["spread"], dims=self.dims["spread"] or None)
             scale = dof * spread * (np.eye(self.d) if matrix else np.ones(self.d))
@@ -170,10 +168,9 @@ class _Builder:
         family, name = self.family, matrix_name(self.family)
         diagonal = scale.diagonal() if family.full else scale
         volume_scale = pt.exp(pt.log(diagonal).mean())
+        variances = pm.InverseGamma, dof / 2, (scale[0] if family.spherical else scale) / 2
         priors = {
-            name: (inverse_wishart, dof, scale)
-            if family.full
-            else (pm.InverseGamma, dof / 2, (scale[0] if family.spherical else scale) / 2),
+            name: (inverse_wishart, dof, scale) if family.full else variances,
             "volumes": (pm.InverseGamma, dof / 2, dof / 2),
             "volume": (pm.InverseGamma, dof / 2, volume_scale / 2),
             "rotation": (uniform_rotation,),

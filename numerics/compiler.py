@@ -14,16 +14,13 @@ from typing import Any, TypeVar, cast
 from numba import njit, types
 from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler import Compiler
+from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels never allocate, so reference counting is off: it would dominate small data.
-_OPTIONS: dict[str, Any] = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "fastmath": {"contract"},
-    "no_cfunc_wrapper": True,
-}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS |= {"error_model": "numpy", "fastmath": {"contract"}}
 HAS_AVX512 = "+avx512f" in get_host_cpu_features()
 sources = {__file__}  # the files that compiled code is made from
 
@@ -96,3 +93,21 @@ def entry(function: F) -> F:
     text = b"".join(Path(source).read_bytes() for source in sorted(sources))
     function.__qualname__ += f"_{zlib.crc32(text, HAS_AVX512):x}"
     return njit(function, cache=True, nogil=True, **_OPTIONS)
+
+
+def _atomic(operation: str) -> Any:
+    @intrinsic
+    def change(typing_context: Any, counters: Any, position: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            data = context.make_array(counters)(context, builder, arguments[0]).data
+            address = builder.gep(data, [arguments[1]])
+            return builder.atomic_rmw(operation, address, arguments[2], "seq_cst")
+
+        return types.int64(counters, types.intp, types.int64), generate
+
+    return change
+
+
+# These change one entry of an int64 array that threads share, and return what it held before.
+atomic_add = _atomic("add")
+atomic_set = _atomic("xchg")

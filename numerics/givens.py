@@ -11,13 +11,6 @@ from parsimix.numerics.compiler import inlined, kernel
 _CLOSE_ANGLE = 1e-5
 
 
-@kernel
-def set_identity(matrix: ndarray) -> None:
-    for j in range(len(matrix)):
-        for m in range(len(matrix)):
-            matrix[j, m] = 1.0 if j == m else 0.0
-
-
 @inlined
 def rotate(first: ndarray, second: ndarray, cos: float, sin: float) -> None:
     for i in range(len(first)):

@@ -7,13 +7,15 @@ which loop vectorisation cannot promise. Scalars broadcast.
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
 from parsimix.numerics.compiler import HAS_AVX512, inlined
@@ -32,7 +34,7 @@ class _LanesType(types.Type):
         super().__init__(name="Lanes")
 
 
-_lanes = _LanesType()
+_lanes, _ARRAY = _LanesType(), types.Array
 
 
 @register_model(_LanesType)
@@ -46,27 +48,42 @@ def _splat(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), TILE)(None))
 
 
-def _vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """Broadcast the scalars among `arguments`."""
-    vectors = []
-    for kind, value in zip(signature.args, arguments, strict=True):
-        if kind != _lanes:
+def _emit(
+    generate: Any, kinds: Any, context: Any, builder: Any, signature: Any, values: Any
+) -> Any:
+    """Call `generate` with scalars broadcast where it wants lanes, and arrays as addresses."""
+    arguments = []
+    for wanted, kind, value in zip(kinds, signature.args, values, strict=True):
+        if wanted is _ARRAY:
+            value = context.make_array(kind)(context, builder, value).data
+        elif wanted == _lanes and kind != _lanes:
             value = _splat(builder, context.cast(builder, value, kind, types.float64))
-        vectors.append(value)
-    return vectors
+        else:
+            value = context.cast(builder, value, kind, wanted)
+        arguments.append(value)
+    result = generate(builder, *arguments)
+    return context.get_dummy_value() if result is None else result
+
+
+def _instruction(result: Any, *kinds: Any) -> Callable[[Any], Any]:
+    """Let kernels call a function that writes LLVM code. They leave out its first argument."""
+
+    def define(generate: Any) -> Any:
+        typing = {"key": generate, "generic": lambda self, given, keywords: result(*given)}
+        infer_global(generate, types.Function(type(generate.__name__, (AbstractTemplate,), typing)))
+        lower_builtin(generate, types.VarArg(types.Any))(partial(_emit, generate, kinds))
+        return generate
+
+    return define
 
 
 def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
-    @type_callable(operation)
-    def result_type(context: Any) -> Callable[..., Any]:
-        return lambda left, right: _lanes if _lanes in (left, right) else None
+    def generate(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, instruction)(left, right, flags=["contract"])
 
-    @lower_builtin(operation, _LanesType, _LanesType)
-    @lower_builtin(operation, _LanesType, types.Number)
-    @lower_builtin(operation, types.Number, _LanesType)
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        operands = _vectors(context, builder, signature, arguments)
-        return getattr(builder, instruction)(*operands, flags=["contract"])
+    type_callable(operation)(lambda _: lambda a, b: _lanes if _lanes in (a, b) else None)
+    for pair in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+        lower_builtin(operation, *pair)(partial(_emit, generate, (_lanes, _lanes)))
 
 
 _define_operator(operator.add, "fadd")
@@ -75,135 +92,97 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, row: Any = _FLOATS) -> Any:
-    """Pointer to the row that the second argument numbers."""
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(builder.bitcast(data, row.as_pointer()), [arguments[1]])
+def _address(builder: Any, data: Any, row: Any, kind: Any = _FLOATS) -> Any:
+    return builder.gep(builder.bitcast(data, kind.as_pointer()), [row])
 
 
-@intrinsic
-def broadcast(typing_context: Any, value: Any) -> Any:
+@_instruction(_lanes, _lanes)
+def broadcast(builder: Any, value: Any) -> Any:
     """Put `value` in every lane."""
-    return _lanes(value), lambda *call: _vectors(*call)[0]
+    return value
 
 
-@intrinsic
-def load(typing_context: Any, array: Any, row: Any) -> Any:
+@_instruction(_lanes, _ARRAY, types.intp)
+def load(builder: Any, array: Any, row: Any) -> Any:
     """Read a row of a contiguous float64 array of shape (rows, TILE)."""
-    return _lanes(array, types.intp), lambda *call: call[1].load(_address(*call), align=8)
+    return builder.load(_address(builder, array, row), align=8)
 
 
-@intrinsic
-def store(typing_context: Any, array: Any, row: Any, value: Any) -> Any:
+@_instruction(types.none, _ARRAY, types.intp, _lanes)
+def store(builder: Any, array: Any, row: Any, value: Any) -> None:
     """Write a row of a contiguous float64 array of shape (rows, TILE)."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, value), generate
+    builder.store(value, _address(builder, array, row), align=8)
 
 
-@intrinsic
-def if_less(typing_context: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
-    """Choose `then` in the lanes where ``left < right`` and `otherwise` in the rest."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        left, right, then, otherwise = _vectors(context, builder, signature, arguments)
-        return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
-
-    return _lanes(left, right, then, otherwise), generate
-
-
-@intrinsic
-def total(typing_context: Any, value: Any) -> Any:
-    """Sum over the lanes."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        part, width = arguments[0], TILE
-        while width > 1:
-            width //= 2
-            indices = ir.VectorType(ir.IntType(32), width)
-            halves = (indices(list(range(start, start + width))) for start in (0, width))
-            part = builder.fadd(*(builder.shuffle_vector(part, part, half) for half in halves))
-        return builder.extract_element(part, ir.IntType(32)(0))
-
-    return types.float64(value), generate
-
-
-@intrinsic
-def counting(typing_context: Any) -> Any:
-    """The lanes' own numbers: 0, 1, 2, ..."""
-    return _lanes(), lambda *call: _FLOATS([float(lane) for lane in range(TILE)])
-
-
-@intrinsic
-def uniforms(typing_context: Any, key: Any, start: Any) -> Any:
-    """Outputs `start`, `start` + 1, ... of the SplitMix64 stream `key`, as numbers in (0, 1)."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        step = 0x9E3779B97F4A7C15
-        first = builder.add(arguments[0], builder.mul(arguments[1], ir.IntType(64)(step)))
-        z = builder.add(_splat(builder, first), _BITS([i * step % 2**64 for i in range(TILE)]))
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-            z = builder.xor(z, builder.lshr(z, _BITS([shift] * TILE)))
-            z = builder.mul(z, _BITS([factor] * TILE))
-        one_to_two = builder.or_(builder.lshr(z, _BITS([12] * TILE)), _BITS([1023 << 52] * TILE))
-        return builder.fsub(builder.bitcast(one_to_two, _FLOATS), _FLOATS([1 - 2.0**-53] * TILE))
-
-    return _lanes(types.int64, types.int64), generate
-
-
-@intrinsic
-def load_whole(typing_context: Any, array: Any, tile: Any) -> Any:
+@_instruction(_lanes, _ARRAY, types.intp)
+def load_whole(builder: Any, array: Any, tile: Any) -> Any:
     """Read a tile of a flat int32 array."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments, _WHOLE)
-        return builder.sitofp(builder.load(address, align=4), _FLOATS)
-
-    return _lanes(array, types.intp), generate
+    return builder.sitofp(builder.load(_address(builder, array, tile, _WHOLE), align=4), _FLOATS)
 
 
-@intrinsic
-def prefetch(typing_context: Any, array: Any, row: Any) -> Any:
+@_instruction(types.none, _ARRAY, types.intp)
+def prefetch(builder: Any, array: Any, row: Any) -> None:
     """Start fetching a row that `load` will want. A row past the end does no harm."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
-        # To be read, kept in every cache, and data rather than code.
-        hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]
-        kind = ir.FunctionType(ir.VoidType(), [start.type, *(hint.type for hint in hints)])
-        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for line in range(0, 8 * TILE, 64):
-            builder.call(fetch, [builder.gep(start, [cgutils.int32_t(line)]), *hints])
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp), generate
+    start = builder.bitcast(_address(builder, array, row), cgutils.voidptr_t)
+    hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # to be read, kept in every cache, data
+    kind = ir.FunctionType(ir.VoidType(), [start.type, *(hint.type for hint in hints)])
+    fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for line in range(0, 8 * TILE, 64):
+        builder.call(fetch, [builder.gep(start, [cgutils.int32_t(line)]), *hints])
 
 
-@intrinsic
-def differing(typing_context: Any, left: Any, right: Any) -> Any:
+@_instruction(_lanes, _lanes, _lanes, _lanes, _lanes)
+def if_less(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """Choose `then` in the lanes where ``left < right`` and `otherwise` in the rest."""
+    return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
+
+
+@_instruction(_lanes, _lanes, _lanes)
+def maximum(builder: Any, left: Any, right: Any) -> Any:
+    return if_less(builder, right, left, left, right)
+
+
+@_instruction(types.int64, _lanes, _lanes)
+def differing(builder: Any, left: Any, right: Any) -> Any:
     """An integer with a bit for each lane where `left` and `right` differ."""
+    differs = builder.fcmp_ordered("!=", left, right)
+    return builder.zext(builder.bitcast(differs, ir.IntType(TILE)), ir.IntType(64))
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        differs = builder.fcmp_ordered("!=", *arguments)
-        return builder.zext(builder.bitcast(differs, ir.IntType(TILE)), ir.IntType(64))
 
-    return types.int64(left, right), generate
+@_instruction(types.float64, _lanes)
+def total(builder: Any, part: Any) -> Any:
+    """Sum over the lanes."""
+    while (width := part.type.count // 2) > 0:
+        indices = ir.VectorType(ir.IntType(32), width)
+        halves = (indices(list(range(start, start + width))) for start in (0, width))
+        part = builder.fadd(*(builder.shuffle_vector(part, part, half) for half in halves))
+    return builder.extract_element(part, ir.IntType(32)(0))
+
+
+@_instruction(_lanes)
+def counting(builder: Any) -> Any:
+    """The lanes' own numbers: 0, 1, 2, ..."""
+    return _FLOATS([float(lane) for lane in range(TILE)])
+
+
+@_instruction(_lanes, types.int64, types.int64)
+def uniforms(builder: Any, key: Any, start: Any) -> Any:
+    """Outputs `start`, `start` + 1, ... of the SplitMix64 stream `key`, as numbers in (0, 1)."""
+    step = 0x9E3779B97F4A7C15
+    first = builder.add(key, builder.mul(start, ir.IntType(64)(step)))
+    z = builder.add(_splat(builder, first), _BITS([i * step % 2**64 for i in range(TILE)]))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        z = builder.xor(z, builder.lshr(z, _BITS([shift] * TILE)))
+        z = builder.mul(z, _BITS([factor] * TILE))
+    one_to_two = builder.or_(builder.lshr(z, _BITS([12] * TILE)), _BITS([1023 << 52] * TILE))
+    return builder.fsub(builder.bitcast(one_to_two, _FLOATS), _FLOATS([1 - 2.0**-53] * TILE))
 
 
 def _shift_bits(instruction: str) -> Any:
-    @intrinsic
-    def shift(typing_context: Any, value: Any, fill: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            value, fill = (
-                builder.bitcast(v, _BITS) for v in _vectors(context, builder, signature, arguments)
-            )
-            moved = getattr(builder, instruction)(value, _BITS([52] * TILE))
-            return builder.bitcast(builder.or_(moved, fill), _FLOATS)
-
-        return _lanes(value, fill), generate
+    @_instruction(_lanes, _lanes, _lanes)
+    def shift(builder: Any, value: Any, fill: Any) -> Any:
+        moved = getattr(builder, instruction)(builder.bitcast(value, _BITS), _BITS([52] * TILE))
+        return builder.bitcast(builder.or_(moved, builder.bitcast(fill, _BITS)), _FLOATS)
 
     return shift
 
@@ -217,11 +196,6 @@ _LOG_2 = math.log(2)
 _EXP_FIT = Chebyshev.interpolate(np.exp, 9, (-_LOG_2 / 2, _LOG_2 / 2)).convert(kind=Polynomial)
 _EXP_SERIES = tuple(_EXP_FIT.coef[::-1].tolist())
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
-
-
-@inlined
-def maximum(left: Lanes, right: Lanes) -> Lanes:
-    return if_less(right, left, left, right)
 
 
 @inlined

@@ -2,13 +2,12 @@
 
 import math
 
-import numpy as np
 from numpy import ndarray
 
 from parsimix.numerics import band
 from parsimix.numerics.compiler import inlined, kernel
 from parsimix.numerics.lanes import Lanes, broadcast, load
-from parsimix.numerics.structs import Struct
+from parsimix.numerics.structs import Struct, array
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -63,12 +62,9 @@ class Conditional(Struct):
     conditional mean lies from their mean.
     """
 
-    factor: ndarray
-    shift: ndarray
-    white: ndarray
-
-    def __init__(self, d: int, width: int) -> None:
-        self.factor, self.shift, self.white = np.zeros((d, width)), np.zeros(d), np.zeros(d)
+    factor = array("d", "width")
+    shift = array("d")
+    white = array("d")
 
     @kernel
     def condition(self, root: ndarray, gap: ndarray, missing: ndarray) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from numpy import ndarray
 from parsimix.numerics import band, lanes, normal
 from parsimix.numerics.compiler import entry
 from parsimix.numerics.lanes import TILE, if_less, load, store
+from parsimix.numerics.structs import array
 from parsimix.numerics.tiles import to_tiles
 
 _MAX_CELLS = 2**20  # in one batch of rows or of results, which bounds memory
@@ -34,29 +35,26 @@ class Gaussians(NamedTuple):
     def diagonal(self) -> bool:
         return self.spreads.ndim == 2
 
+    @np.errstate(divide="ignore")
     def log_sums(
-        self, values: ndarray, weights: ndarray, groups: ndarray, n_groups: int = 0
-    ) -> Iterator[tuple[ndarray, ndarray]]:
-        """Sum weight × density over the Gaussians of each group, with NaN cells integrated out.
+        self, rows: ndarray | list[Batch], weights: ndarray, groups: ndarray, n_groups: int = 0
+    ) -> ndarray:
+        """Log of weight × density summed over each group's Gaussians, of shape (group, row).
 
-        Yields, batch by batch, positions in `values` and log sums of shape (group, row).
+        NaN cells are integrated out. Rows that are used often may be given as a list of `batches`.
         """
         n_groups = max(n_groups, int(groups.max()) + 1)
-        for batch in batches(values, n_groups):
-            yield batch.rows, self.log_sums_of(batch, weights, groups, n_groups)
-
-    @np.errstate(divide="ignore")
-    def log_sums_of(
-        self, batch: Batch, weights: ndarray, groups: ndarray, n_groups: int
-    ) -> ndarray:
-        d, n = len(batch.columns), len(batch.rows)
-        peaks = np.full((n_groups, -(-n // TILE), TILE), np.finfo(float).min)
-        sums = np.zeros_like(peaks)
-        scratch = np.empty((d, 1 if self.diagonal else d)), np.empty((d, TILE)), np.zeros(d)
         spreads = np.ascontiguousarray(self.spreads[..., None] if self.diagonal else self.spreads)
         stack = np.ascontiguousarray(self.means), spreads, np.log(weights, dtype=float), groups
-        _add_densities(batch.tiles, batch.columns, *stack, peaks, sums, *scratch)
-        return (peaks + np.log(sums)).reshape(n_groups, -1)[:, :n]
+        listed = isinstance(rows, list)
+        result = np.empty((n_groups, sum(len(b.rows) for b in rows) if listed else len(rows)))
+        for batch in batches(rows, n_groups) if isinstance(rows, ndarray) else rows:
+            d, n = len(batch.columns), len(batch.rows)
+            peaks = np.full((n_groups, -(-n // TILE), TILE), np.finfo(float).min)
+            sums, root = np.zeros_like(peaks), np.empty((d, 1 if self.diagonal else d))
+            _add_densities(batch, stack, peaks, sums, (root, np.empty((d, TILE)), np.zeros(d)))
+            result[:, batch.rows] = (peaks + np.log(sums)).reshape(n_groups, -1)[:, :n]
+        return result
 
     def complete(
         self, values: ndarray, which: ndarray, shares: ndarray | None = None
@@ -66,11 +64,11 @@ class Gaussians(NamedTuple):
         Also gives each cell's conditional variance or, with a share for each row, the weighted sum
         of the rows' conditional covariances, shaped like one of `spreads`.
         """
-        filled, roots = np.array(values, float, order="C"), roots_of(self.spreads)
-        (n, d), weights = values.shape, np.ones(len(values)) if shares is None else shares
+        (n, d), roots, filled = values.shape, roots_of(self.spreads), np.array(values, order="C")
         totals = np.zeros((n, d, 1) if shares is None else (1, *roots.shape[1:]))
-        scratch = normal.Conditional(*roots.shape[1:]), np.zeros(d), np.zeros(d, np.int64)
-        _complete(filled, which, weights, np.ascontiguousarray(self.means), roots, totals, *scratch)
+        stack = np.ascontiguousarray(self.means), roots
+        scratch = _Scratch({"d": d, "width": roots.shape[2]})
+        _complete(filled, which, np.ones(n) if shares is None else shares, stack, totals, scratch)
         if shares is None or self.diagonal:
             return filled, totals[..., 0] if shares is None else totals[0, :, 0]
         lower = band.from_band(totals[0])
@@ -110,6 +108,11 @@ def batches(values: ndarray, n_results: int) -> Iterator[Batch]:
             yield Batch(rows, columns, to_tiles(values[np.ix_(rows, columns)]))
 
 
+class _Scratch(normal.Conditional):
+    gap = array("d")
+    missing = array("d", dtype=int)
+
+
 @entry
 def _to_roots(matrices: ndarray) -> None:
     for index in range(len(matrices)):
@@ -117,20 +120,10 @@ def _to_roots(matrices: ndarray) -> None:
 
 
 @entry
-def _add_densities(
-    tiles: ndarray,
-    columns: ndarray,
-    means: ndarray,
-    spreads: ndarray,
-    log_weights: ndarray,
-    groups: ndarray,
-    peaks: ndarray,
-    sums: ndarray,
-    root: ndarray,
-    gaps: ndarray,
-    origin: ndarray,
-) -> None:
+def _add_densities(batch: Batch, stack: Any, peaks: ndarray, sums: ndarray, work: Any) -> None:
     """Add each weighted density to its group's total, held as ``exp(peaks) * sums``."""
+    (_, columns, tiles), (root, gaps, origin) = batch, work
+    means, spreads, log_weights, groups = stack
     d, diagonal = len(columns), spreads.shape[2] == 1
     for index in range(len(means)):
         for j in range(d):
@@ -153,28 +146,21 @@ def _add_densities(
 
 @entry
 def _complete(
-    rows: ndarray,
-    which: ndarray,
-    shares: ndarray,
-    means: ndarray,
-    roots: ndarray,
-    totals: ndarray,
-    conditional: normal.Conditional,
-    gap: ndarray,
-    missing: ndarray,
+    rows: ndarray, which: ndarray, shares: ndarray, stack: Any, totals: ndarray, given: _Scratch
 ) -> None:
     """Fill `rows`, and add their covariances to `totals`, a matrix for each or one for all."""
+    (means, roots), gap, missing = stack, given.gap, given.missing
     for i in range(len(rows)):
         mean, total, count = means[which[i]], totals[min(i, len(totals) - 1)], 0
         for j in range(len(gap)):
             gap[j], missing[count] = rows[i, j] - mean[j], j
             count += math.isnan(gap[j])
-        conditional.condition(roots[which[i]], gap, missing[:count])
-        conditional.solve(count)
-        root = conditional.factor[:count]
+        given.condition(roots[which[i]], gap, missing[:count])
+        given.solve(count)
+        root = given.factor[:count]
         band.invert(root)  # now a root of the precision, so that its `precision` is the covariance
         for a in range(count):
-            rows[i, missing[a]] = mean[missing[a]] + conditional.shift[a]
+            rows[i, missing[a]] = mean[missing[a]] + given.shift[a]
             for b in range(0 if total.shape[1] > 1 else a, a + 1):
                 term = band.precision_entry(root, a, b)
                 total[missing[a], missing[a] - missing[b]] += shares[i] * term

@@ -7,28 +7,17 @@ a named tuple is passed word by word.
 
 import inspect
 import math
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Self, get_origin, get_type_hints
+from itertools import accumulate
+from typing import Any, ClassVar, cast, get_type_hints
 
 import numpy as np
 from llvmlite import ir
-from numba import typeof, types
+from numba import extending, typeof, types
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    NativeValue,
-    infer_getattr,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-    unbox,
-)
 
 from parsimix.numerics.compiler import Kernel, sources
-
-# Arrays that `Struct.reserve` lengthens, along this axis.
-PerSlot = Annotated[np.ndarray, 0]
-PerBlockAndSlot = Annotated[np.ndarray, 1]
 
 _SCALARS = {bool: types.int64, int: types.int64, float: types.float64}
 _ARRAY_WORDS = 13  # numba describes an array by five words, and two for each of up to four axes
@@ -55,8 +44,17 @@ def _scalar(offset: int, kind: type) -> property:
 class _Part:
     """A field that holds an array or a struct. Python reads it as a plain attribute."""
 
-    def __init__(self, name: str, offset: int) -> None:
-        self.name, self.offset = name, offset
+    def __init__(self, dims: Any = None, dtype: Any = float, fill: float = 0) -> None:
+        self.dims, self.dtype, self.fill = dims, dtype, fill
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def new(self, sizes: Mapping[str, int]) -> np.ndarray:
+        values = zeros(*(sizes.get(dim, dim) for dim in self.dims), dtype=self.dtype)
+        if self.fill:  # zeros take no memory until they are used
+            values[...] = self.fill
+        return values
 
     def __set__(self, owner: "Struct", value: Any) -> None:
         if isinstance(value, Struct):
@@ -69,14 +67,20 @@ class _Part:
             words += [*value.shape, *value.strides]
         if owner._kinds.setdefault(self.name, kind) != kind:
             raise TypeError(f"{self.name} must stay {owner._kinds[self.name]}, not {kind}.")
-        owner._words[self.offset : self.offset + len(words)] = words
+        owner._words[owner._offsets[self.name] :][: len(words)] = words
         vars(owner)[self.name] = value
 
 
-class Struct:
-    """Base of compiled objects. A subclass annotates its fields, and marks methods as kernels.
+def array(*dims: str | int, dtype: Any = float, fill: float = 0) -> np.ndarray:
+    """Declare a field of a `Struct`, with a length or the name of one for each axis."""
+    return cast(np.ndarray, _Part(dims, dtype, fill))
 
-    Scalars start at zero, and both sides may set them. Only Python may replace an array or a
+
+class Struct:
+    """Base of compiled objects. Fields are annotated or an `array`, and methods may be kernels.
+
+    The constructor takes the lengths that arrays name, and any fields. It zeroes or builds the
+    rest, with no "slots" yet. Both sides may set a scalar. Only Python may replace an array or a
     struct, by one of the same type, and not while a kernel runs.
     """
 
@@ -85,31 +89,31 @@ class Struct:
 
     def __init_subclass__(cls) -> None:
         sources.add(inspect.getfile(cls))
-        hints = get_type_hints(cls, include_extras=True).items()
-        cls._hints = {name: hint for name, hint in hints if get_origin(hint) is not ClassVar}
+        hints = {name: hint for name, hint in get_type_hints(cls).items() if name[0] != "_"}
+        hints |= dict(inspect.getmembers(cls, lambda part: bool(getattr(part, "dims", ()))))
         # The scalars come first, and share a cache line or two.
-        names = sorted(cls._hints, key=lambda name: cls._hints[name] not in _SCALARS)
-        cls._offsets, offset = {}, 0
-        for name in names:
-            hint, cls._offsets[name] = cls._hints[name], offset
-            setattr(cls, name, _scalar(offset, hint) if hint in _SCALARS else _Part(name, offset))
-            offset += 1 if hint in _SCALARS else _ARRAY_WORDS
+        cls._hints = dict(sorted(hints.items(), key=lambda item: item[1] not in _SCALARS))
+        lengths = (1 if hint in _SCALARS else _ARRAY_WORDS for hint in cls._hints.values())
+        cls._offsets = dict(zip([*cls._hints, "_end"], accumulate(lengths, initial=0), strict=True))
+        for name, hint in hints.items():
+            if hint in _SCALARS:
+                setattr(cls, name, _scalar(cls._offsets[name], hint))
+            elif not isinstance(hint, _Part):
+                setattr(cls, name, part := _Part())
+                part.name = name
 
-    def __new__(cls, *arguments: Any, **options: Any) -> Self:
-        self = super().__new__(cls)
-        self._lay_out()
-        return self
-
-    def _lay_out(self) -> None:
-        self._words = zeros(max(self._offsets.values(), default=0) + _ARRAY_WORDS, dtype=np.int64)
-        self._integers, self._floats = self._words.data, self._words.view(float).data
-        self._address = self._words.ctypes.data
-        self._kinds = {name: _SCALARS[h] for name, h in self._hints.items() if h in _SCALARS}
-
-    def __init__(self, **fields: Any) -> None:
+    def __init__(self, sizes: Mapping[str, int] | None = None, **fields: Any) -> None:
+        sizes = {"slots": 0, **(sizes or {})}
+        for name, hint in self._hints.items():
+            if name not in fields and hint not in _SCALARS:
+                fields[name] = hint.new(sizes) if isinstance(hint, _Part) else hint(sizes)
         self.__setstate__(fields)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
+        self._words = zeros(self._offsets["_end"], dtype=np.int64)
+        self._integers, self._floats = self._words.data, self._words.view(float).data
+        self._address = self._words.ctypes.data
+        self._kinds = {name: _SCALARS[h] for name, h in self._hints.items() if h in _SCALARS}
         for name, value in fields.items():
             setattr(self, name, value)
 
@@ -124,13 +128,12 @@ class Struct:
     def reserve(self, slots: int, kept: int) -> None:
         """Give `slots` slots to each array that has them, here and below; copy the first `kept`."""
         for name, hint in self._hints.items():
-            old = getattr(self, name)
-            if isinstance(old, Struct):
+            if isinstance(old := getattr(self, name), Struct):
                 old.reserve(slots, kept)
-            elif get_origin(hint) is Annotated:
-                (axis,) = hint.__metadata__
-                new = zeros(*old.shape[:axis], slots, *old.shape[axis + 1 :], dtype=old.dtype)
-                new.swapaxes(0, axis)[:kept] = old.swapaxes(0, axis)[:kept]
+            elif isinstance(hint, _Part) and "slots" in hint.dims:
+                new = hint.new(dict(zip(hint.dims, old.shape, strict=True)) | {"slots": slots})
+                first = (*[slice(None)] * hint.dims.index("slots"), slice(kept))
+                new[first] = old[first]
                 setattr(self, name, new)
 
 
@@ -163,22 +166,22 @@ class _Method(types.BoundFunction):
         return self.typing_key.get_impl_key(signature)
 
 
-@register_model(_StructType)
-@register_model(_Method)
-class _AddressModel(models.PrimitiveModel):
+@extending.register_model(_StructType)
+@extending.register_model(_Method)
+class _AddressModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _WORD.as_pointer())
 
 
-@unbox(_StructType)
+@extending.unbox(_StructType)
 def _unbox(kind: _StructType, struct: Any, c: Any) -> Any:
     address = c.pyapi.object_getattr_string(struct, "_address")
     pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), _WORD.as_pointer())
     c.pyapi.decref(address)
-    return NativeValue(pointer)
+    return extending.NativeValue(pointer)
 
 
-@infer_getattr
+@extending.infer_getattr
 class _Attributes(AttributeTemplate):
     key = _StructType
 
@@ -192,7 +195,7 @@ def _field(context: Any, builder: Any, kind: _StructType, struct: Any, name: str
     return builder.bitcast(address, context.get_value_type(kind.kinds[name]).as_pointer())
 
 
-@lower_getattr_generic(_StructType)
+@extending.lower_getattr_generic(_StructType)
 def _read(context: Any, builder: Any, kind: _StructType, struct: Any, name: str) -> Any:
     value = builder.load(_field(context, builder, kind, struct, name))
     if kind.struct._hints[name] not in _SCALARS:  # no kernel replaces it, so loops need not reload
@@ -200,7 +203,7 @@ def _read(context: Any, builder: Any, kind: _StructType, struct: Any, name: str)
     return value
 
 
-@lower_setattr_generic(_StructType)
+@extending.lower_setattr_generic(_StructType)
 def _write(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     (kind, given), (struct, value) = signature.args, arguments
     value = context.cast(builder, value, given, _SCALARS[kind.struct._hints[name]])

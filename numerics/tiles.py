@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from parsimix.numerics.compiler import inlined
 from parsimix.numerics.lanes import TILE
-from parsimix.numerics.structs import Struct, zeros
+from parsimix.numerics.structs import Struct, array, zeros
 
 _TILE_BITS = TILE.bit_length() - 1
 
@@ -35,12 +35,11 @@ class Tiles(Struct):
     values: ndarray
     power: float  # above 0
     weighted: bool  # if not, every weight and precision is 1, and neither is stored
-    weights: ndarray  # (tiles, TILE)
-    precisions: ndarray
+    weights = array(0, TILE)
+    precisions = array(0, TILE)
 
     def __init__(self, values: ndarray, n: int, d: int) -> None:
-        self.values, self.n, self.d, self.power = values, n, d, 1.0
-        self.weights = self.precisions = zeros(0, TILE)
+        super().__init__(values=values, n=n, d=d, power=1.0)
 
     def weigh(self, weights: ndarray, precisions: ndarray) -> None:
         """Give each row a weight and a precision. Statistics must then be counted again."""

@@ -17,26 +17,13 @@ LOG_PI = math.log(math.pi)
 
 
 @kernel
-def add_prior(spherical: bool, dof: float, scale: ndarray, n: float, squares: ndarray) -> float:
-    """Turn the `squares` of `n` rows into the posterior's scale; return its degrees of freedom."""
-    d = len(squares)
-    if not spherical:
-        band.combine(1.0, squares, 1.0, scale, squares)
-        return dof + n
-    band.fill(squares, scale[0, 0] + band.trace(squares))  # one variance sees all d columns
-    return dof + n * d
-
-
-@kernel
-def log_normalizer(
-    spherical: bool, dof: float, half_log_determinant: float, like: ndarray
-) -> float:
+def log_normalizer(spherical: bool, dof: float, half_log_det: float, like: ndarray) -> float:
     """The density's constant for a scale shaped `like` this, less its powers of 2 and pi."""
     d, width = like.shape
     if width == 1:
         variances = 1 if spherical else d
-        return variances * (dof * half_log_determinant / d - math.lgamma(0.5 * dof))
-    total = dof * half_log_determinant
+        return variances * (dof * half_log_det / d - math.lgamma(0.5 * dof))
+    total = dof * half_log_det
     for j in range(d):
         total -= math.lgamma(0.5 * (dof - j))
     return total

@@ -11,9 +11,9 @@ from parsimix.models.components.resolved import resolve
 from parsimix.models.mixture import Mixture
 from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.models.variables import label_dtype
-from parsimix.numerics.tiles import Tiles
+from parsimix.numerics import Tiles
 from parsimix.samplers import engine, threads
-from parsimix.samplers.clusters import count_blocks
+from parsimix.samplers.clusters import sizes_of
 from parsimix.samplers.components.gaussian import export, start
 from parsimix.samplers.components.gaussian.component import Gaussian
 from parsimix.samplers.components.gaussian.costs import count_costs
@@ -54,7 +54,7 @@ class Chain:
         self.mixture, self.rows, self.rng, self.threads = mixture, rows, rng, threads
         self.most_clusters = min(most_clusters or rows.n, rows.n)
         self.data = Tiles(rows.starting_tiles(rng), rows.n, rows.d)
-        self.component = Gaussian(mixture.family, resolve(mixture), count_blocks(rows.n))
+        self.component = Gaussian(mixture.family, resolve(mixture), sizes_of(self.data))
         observation = Intervals(lower=rows.lower, upper=rows.upper)
         self.sampler = Sampler(self.data, self.component, observation)
         self.clusters = self.sampler.clusters
@@ -143,14 +143,12 @@ class Chain:
             self.latent = partition.draw_latent({}, n, self.n_clusters, self.rng)
 
     def snapshot(
-        self, parameters: bool = True, labels: bool = True, others: dict[str, Any] | None = None
+        self, parameters: bool = True, labels: bool = True, *, others: dict[str, Any] | None = None
     ) -> Draw:
         """Copy the state out, with or without its large parts."""
         scores, sizes, k = self.sampler.scores, self.sizes.copy(), self.n_clusters
-        order, log_joint = (
-            export.order_of_axes(self.component, sizes),
-            scores.log_evidence + scores.log_partition,
-        )
+        order = export.order_of_axes(self.component, sizes)
+        log_joint = scores.log_evidence + scores.log_partition
         return Draw(
             (scores.log_likelihood, log_joint, scores.log_marginal, scores.label_entropy),
             sizes,

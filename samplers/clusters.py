@@ -3,10 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from parsimix.numerics.compiler import inlined, kernel
-from parsimix.numerics.lanes import TILE
-from parsimix.numerics.structs import PerBlockAndSlot
-from parsimix.numerics.tiles import Tiles
+from parsimix.numerics import TILE, Tiles, array, inlined, kernel
 from parsimix.samplers.components.interface import Component
 from parsimix.samplers.partition import Partition
 
@@ -15,9 +12,11 @@ _BLOCK_ROWS, _MOST_BLOCKS = 4096, 32
 _TALLY = np.dtype([("staged", "i8"), ("n_rows", "i8"), ("row_sum", "i8"), ("size", "f8")])
 
 
-def count_blocks(n: int) -> int:
-    """Threads share a sweep by blocks of rows, whose number depends on the rows alone."""
-    return int(np.clip(-(-n // TILE) * TILE // _BLOCK_ROWS, 1, _MOST_BLOCKS))
+def sizes_of(data: Tiles) -> dict[str, int]:
+    """The lengths that arrays name. Threads share a sweep by blocks, which the rows alone fix."""
+    tiles = -(-data.n // TILE)
+    blocks = min(max(tiles * TILE // _BLOCK_ROWS, 1), _MOST_BLOCKS)
+    return {"n": data.n, "d": data.d, "tiles": tiles, "padded_n": tiles * TILE, "blocks": blocks}
 
 
 class Clusters(Partition):
@@ -29,20 +28,12 @@ class Clusters(Partition):
 
     data: Tiles
     component: Component
-    tallies: PerBlockAndSlot
-    staged: PerBlockAndSlot  # (TILE,) rows that are not yet in the tally
-
-    def __init__(self, data: Tiles, component: Component) -> None:
-        super().__init__(data.n)
-        self.data, self.component, blocks = data, component, count_blocks(data.n)
-        self.tallies = np.zeros((blocks, 0), _TALLY)
-        self.staged = np.zeros((blocks, 0, TILE), np.int32)
+    tallies = array("blocks", "slots", dtype=_TALLY)
+    staged = array("blocks", "slots", TILE, dtype=np.int32)  # rows that are not yet in the tally
 
     def set_prior(self, log_v: np.ndarray, discount: float) -> None:
         """Take the partition prior's log V, for K = 0 to `capacity`, and its discount."""
-        if self.data.weighted and not self.data.weights.flat[: self.data.n].min() > max(
-            discount, 0
-        ):
+        if not (self.data.weights.flat[: self.data.n] > max(discount, 0)).all():
             raise ValueError(f"Weights must be positive, and above the discount of {discount}.")
         self.log_v[: len(log_v)], self.log_v[len(log_v) :], self.discount = log_v, -np.inf, discount
 

@@ -6,17 +6,17 @@ from typing import Any
 from numba.core import event
 from numpy.random import Generator
 
-from parsimix.numerics.compiler import entry
+from parsimix.numerics import entry
 from parsimix.samplers.components.gaussian import component  # noqa: F401  (`entry` digests it)
 from parsimix.samplers.iteration import Sampler
 
-DRAW = 0
+DRAW = 0  # `iterations` of every move, and the scores
 HELP = 1  # with the blocked sweeps of another thread's draw
-RECOUNT = 2
+RECOUNT = 2  # statistics from the labels
 PROPOSE = 3  # first values for the parameters that do not integrate out
 ASSIGN = 4  # labels for rows that have none
-DRAW_CELLS = 5
-SCORE_PAIRS = 6
+DRAW_CELLS = 5  # given parameters that Python has set
+SCORE_PAIRS = 6  # for `birth_proposals`
 LOG_JOINT = 7  # of the rows and of all that does not integrate out, given the hyperparameters
 
 

@@ -144,7 +144,7 @@ def _weights(
     shapes = [draw.partition.weight_shapes(row) for draw, row in zip(draws, sizes, strict=True)]
     log_masses = _log_gamma(rng, np.array(shapes))
     return {
-        "real_sizes": sizes + rng.uniform(0, 1 - 1e-6, sizes.shape),
+        "real_sizes": sizes + rng.uniform(0, 1 - 1e-6, sizes.shape),  # the sum must not round up
         "log_masses": log_masses,
         "weights": variables.mass_weights(np, log_masses),
     }

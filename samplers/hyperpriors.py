@@ -20,7 +20,7 @@ from parsimix.models.pymc_model import add_hyperparameters
 from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain
 
-_STEPS_OUT = 32
+_STEPS_OUT = 32  # a bound for flat densities, which keeps the update exact
 
 
 def slice_sample(

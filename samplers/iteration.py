@@ -2,12 +2,11 @@
 
 import math
 
+import numpy as np
 from numpy.random import Generator
 
-from parsimix.numerics.compiler import inlined, kernel
-from parsimix.numerics.structs import Struct
-from parsimix.numerics.tiles import Tiles
-from parsimix.samplers.clusters import Clusters, count_blocks
+from parsimix.numerics import Struct, Tiles, inlined, kernel
+from parsimix.samplers.clusters import Clusters, sizes_of
 from parsimix.samplers.components.interface import Component
 from parsimix.samplers.moves.births import Births, PairBirths
 from parsimix.samplers.moves.blocked import BlockedSweep
@@ -56,16 +55,9 @@ class Sampler(Struct):
     light_sweep: LightSweep
 
     def __init__(self, data: Tiles, component: Component, observation: Observation) -> None:
-        n, d = data.n, data.d
-        self.moves, self.clusters, self.observation = (
-            Moves(),
-            Clusters(data, component),
-            observation,
-        )
-        self.densities, self.scores = RowDensities(n), Scores(d)
-        self.collapsed_sweep, self.split_merge = CollapsedSweep(), SplitMerge(n, d)
-        self.latent_cells, self.births, self.pair_births = LatentCells(d), Births(n), PairBirths()
-        self.blocked_sweep, self.light_sweep = BlockedSweep(count_blocks(n)), LightSweep()
+        clusters = Clusters(sizes_of(data), data=data, component=component)
+        super().__init__(sizes_of(data), clusters=clusters, observation=observation)
+        self.births.cumulative = np.arange(1.0, data.n + 1)
 
     def set_capacity(self, capacity: int) -> None:
         """Make room for so many clusters. The partition prior must then be set again."""

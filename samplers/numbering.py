@@ -9,13 +9,7 @@ from numba import njit
 
 
 class Numbering:
-    """Gives each cluster the slot that most of its rows usually have.
-
-    Parameters
-    ----------
-    usual : (n,) ndarray
-        The slot of each row to begin with.
-    """
+    """Gives each cluster the slot that most of its rows usually have: at first, `usual` (n,)."""
 
     def __init__(self, usual: np.ndarray) -> None:
         self.usual = usual.astype(np.int32)

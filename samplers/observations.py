@@ -5,14 +5,13 @@ import math
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics.compiler import inlined, kernel
+from parsimix.numerics import Struct, inlined, kernel
 from parsimix.numerics.normal import LOG_2PI
-from parsimix.numerics.structs import Struct
 from parsimix.numerics.variates import log_normal_mass, truncated_normal
 
 # mypy: disable-error-code="empty-body"
 
-EXACT, COARSE, MISSING = 0, 1, 2
+EXACT, COARSE, MISSING = 0, 1, 2  # the kinds of cell
 _NARROW = 1e-6  # standard deviations, within which a density is flat and a mass is all rounding
 
 

@@ -3,12 +3,9 @@
 import math
 
 import numpy as np
-from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics.compiler import inlined, kernel
-from parsimix.numerics.lanes import TILE
-from parsimix.numerics.structs import PerSlot, Struct
+from parsimix.numerics import Struct, array, inlined, kernel
 from parsimix.numerics.variates import next_gamma
 
 SPARE_SLOTS = 3  # past the capacity, where moves build the clusters that they propose
@@ -25,19 +22,13 @@ class Partition(Struct):
     capacity: int
     halted: bool  # set from another thread: every long loop then ends, and the state is void
     discount: float  # below every row's weight
-    log_v: PerSlot  # by K
-    labels: ndarray
-    n_rows: PerSlot
-    size: PerSlot  # the total weight of its rows
-    row_sum: PerSlot  # the sum of its row numbers, which names the row of a singleton
-    log_mass: PerSlot
-    drawn: PerSlot  # False once a move has integrated out its mass or its parameters
-
-    def __init__(self, n: int) -> None:
-        self.labels = np.zeros(-(-n // TILE) * TILE, np.int32)
-        self.n_rows, self.row_sum = np.zeros((2, 0), np.int64)
-        self.log_v, self.size, self.log_mass = np.zeros((3, 0))
-        self.drawn = np.zeros(0, bool)
+    log_v = array("slots")  # by K
+    labels = array("padded_n", dtype=np.int32)
+    n_rows = array("slots", dtype=int)
+    size = array("slots")  # the total weight of its rows
+    row_sum = array("slots", dtype=int)  # of its row numbers, which names the row of a singleton
+    log_mass = array("slots")
+    drawn = array("slots", dtype=bool)  # until a move integrates out its mass or its parameters
 
     @inlined
     def log_opening(self, others: int) -> float:

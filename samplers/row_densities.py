@@ -4,10 +4,8 @@ import math
 
 from numpy import ndarray
 
-from parsimix.numerics import lanes
-from parsimix.numerics.compiler import inlined
-from parsimix.numerics.lanes import TILE, Lanes, broadcast, if_less, load
-from parsimix.numerics.structs import Struct, zeros
+from parsimix.numerics import TILE, Lanes, Struct, array, inlined, lanes
+from parsimix.numerics.lanes import broadcast, if_less, load
 from parsimix.samplers.clusters import Clusters
 
 
@@ -17,12 +15,9 @@ class RowDensities(Struct):
     log_light_mass: float
     wants_heavy: bool
     wants_sums: bool
-    log_heavy: ndarray  # (tiles, TILE) log of a row's odds, summed over the heavy clusters
-    sums: ndarray  # (tiles, 2) of the log of all its odds, and of its label's entropy
+    log_heavy = array("tiles", TILE)  # log of a row's odds, summed over the heavy clusters
+    sums = array("tiles", 2)  # of the log of all its odds, and of its label's entropy
     log_total_mass: float
-
-    def __init__(self, n: int) -> None:
-        self.log_heavy, self.sums = zeros(-(-n // TILE), TILE), zeros(-(-n // TILE), 2)
 
     @inlined
     def is_light(self, clusters: Clusters, k: int) -> bool:

@@ -6,9 +6,10 @@ import numpy as np
 
 from parsimix.models.mixture import Mixture
 from parsimix.models.variables import filled_values
-from parsimix.numerics.tiles import Tiles, to_tiles
+from parsimix.numerics import Tiles
+from parsimix.numerics.tiles import to_tiles
 
-_LONGEST_PERIOD = 64
+_LONGEST_PERIOD = 64  # so that even fine cells move every few draws
 
 
 class Rows:
@@ -55,7 +56,7 @@ class Rows:
 
     def _period(self) -> int:
         """Cells matter in proportion to how much of a column one of them holds."""
-        sample = self.lower[:10_000]
+        sample = self.lower[:10_000]  # enough to find a level that holds 1 / 128
         largest = max(np.unique(column, return_counts=True)[1].max() for column in sample.T)
         return int(np.clip(0.5 * len(sample) / largest, 1, _LONGEST_PERIOD))
 

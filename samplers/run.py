@@ -16,13 +16,13 @@ from parsimix.samplers import trace
 from parsimix.samplers.chain import Chain, Draw
 from parsimix.samplers.hyperpriors import StandaloneHyperpriors
 from parsimix.samplers.numbering import Numbering
-from parsimix.samplers.resources import check_bytes, count_threads
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.threads import wait_for
+from parsimix.samplers.threads import count_threads, wait_for
 from parsimix.samplers.warmup import resume, warm_up
 
+_ALWAYS_FITS = 1e8  # bytes; importing PyMC takes more
 _ROUND_WORK = 5e7  # chains take turns of this length, so an interrupt finds them level
-_TUNE_WORK = 2e9
+_TUNE_WORK = 2e9  # the warm-up has done most of it, so two seconds more is plenty
 
 
 def check_memory(mixture: Mixture, chains: int, draws: int) -> None:
@@ -32,11 +32,17 @@ def check_memory(mixture: Mixture, chains: int, draws: int) -> None:
     matrices = 4 * slots * d * (1 if family.diagonal else d)
     state = 8 * (4 * n * d + chains * (n * (d + 6) + matrices))
     kept = chains * (draws * (1500 + 8 * d) + trace.FEWEST_KEPT * 30 * trace.slot_bytes(mixture))
-    check_bytes(
-        state + kept,
-        f"{family.name} on {n:,} rows and {d:,} columns, with {chains} chains of {draws:,} draws,",
-        "Use fewer draws, chains, rows or columns, or a diagonal family such as 'VVI'.",
-    )
+    if state + kept < _ALWAYS_FITS:
+        return
+    from distributed.system import memory_limit  # a container's too; it is slow to import
+
+    if state + kept > (available := memory_limit()):
+        raise ValueError(
+            f"{family.name} on {n:,} rows and {d:,} columns, with {chains} chains of {draws:,} "
+            f"draws, needs about {(state + kept) / 1e9:,.1f} GB of memory, and this process may "
+            f"use {available / 1e9:,.1f} GB. Use fewer draws, chains, rows or columns, or a "
+            "diagonal family such as 'VVI'."
+        )
 
 
 class _Worker:
@@ -83,11 +89,9 @@ class _Worker:
                 self.tune_left -= 1
                 continue
             # The last draw is whole, so that a later run can go on from it.
-            parameters, labels = (
-                self._keeps(len(draws), n) or len(draws) == total - 1 for n in self.strides
-            )
+            kept = (self._keeps(len(draws), n) or len(draws) == total - 1 for n in self.strides)
             others = priors.named_values(self.point) if priors else None
-            draws.append(chain.snapshot(parameters, labels, others))
+            draws.append(chain.snapshot(*kept, others=others))
 
     def _keeps(self, position: int, stride: int) -> bool:
         return position == 0 or (self.run.n_earlier + position) % stride == 0

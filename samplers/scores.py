@@ -4,13 +4,9 @@ By Chib's (1995) identity, integrating a parameter out multiplies a density by i
 conditional. The logs of such ratios, averaged over draws, estimate what that would add.
 """
 
-import numpy as np
-from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics.compiler import kernel
-from parsimix.numerics.lanes import TILE
-from parsimix.numerics.structs import Struct
+from parsimix.numerics import TILE, Struct, array, kernel
 from parsimix.samplers.clusters import Clusters
 from parsimix.samplers.observations import Observation, survey
 from parsimix.samplers.row_densities import RowDensities
@@ -23,10 +19,7 @@ class Scores(Struct):
     log_evidence: float  # of the rows given the partition, what is shared and the latent cells
     log_shared_ratio: float  # integrates out what is shared
     log_cell_ratio: float  # and the cells, so that models are ranked on what was recorded
-    missing: ndarray  # the columns of one row
-
-    def __init__(self, d: int) -> None:
-        self.missing = np.zeros(d, np.int64)
+    missing = array("d", dtype=int)  # the columns of one row
 
     @property
     def log_marginal(self) -> float:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from typing import Any
 
+import joblib
+import numba
 from numpy.random import Generator
 
 from parsimix.samplers import engine
@@ -15,6 +17,11 @@ SHARED_WORK = 5e5  # below this, handing half a sweep to a thread takes longer t
 DEAF_WORK = 1e8  # the longest that the main thread goes without hearing an interrupt
 _LISTEN_SECONDS = 0.05  # on Windows, only the end of a wait lets an interrupt through
 _NAP_SECONDS = 1e-4  # short beside a sweep that is worth sharing
+
+
+def count_threads(requested: int | None) -> int:
+    """Threads to run, within a container's limits. More would spin, waiting for each other."""
+    return min(requested or numba.config.NUMBA_NUM_THREADS, joblib.cpu_count())
 
 
 def with_helpers(

@@ -18,7 +18,7 @@ from parsimix.samplers.chain import Draw
 from parsimix.samplers.rows import Rows
 
 LABEL_LIMIT = 1e8  # labels over all chains and draws
-COMPONENT_BYTES = 8e7
+COMPONENT_BYTES = 8e7  # with the labels, a trace then stays within a few hundred MB
 FEWEST_KEPT = 8  # draws a chain, however large each is
 _SIZING_DRAWS = 4000  # enough to see how deep the sticks go
 # What a component added to earlier draws holds: no rows and no weight. The rest repeats the last.
@@ -62,9 +62,7 @@ class Trace:
         self.draws = [draw for chain in chains for draw in chain[:count]]
         self.placement = export.place(self.draws)
         self.held = {field: self._holding(field) for field in ("labels", "parameters")}
-        self.last_whole = self.held["labels"][
-            np.isin(self.held["labels"], self.held["parameters"])
-        ][-1]
+        self.last_whole = np.intersect1d(self.held["labels"], self.held["parameters"])[-1]
         self.n_slots = self._choose_truncation()
 
     def _choose_truncation(self) -> int:
@@ -76,6 +74,7 @@ class Trace:
         sample = self.draws[:: len(self.draws) // _SIZING_DRAWS + 1]
         needed = export.slots_needed(self.mixture, sample, self.rng).max()
         # Under a large alpha the sticks between clusters are countless, and their weight is pooled.
+        # Otherwise a fifth more than the sample needed covers the other draws.
         roomy = max(int(min(1.2 * needed, 8 * used + 32)), used) + 1
         if draw.others or variables.breaks_sticks(self.mixture):
             return roomy

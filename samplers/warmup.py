@@ -11,34 +11,37 @@ import numpy as np
 from parsimix.samplers import engine
 from parsimix.samplers.birth_proposals import tune_births, tune_pair_births
 from parsimix.samplers.chain import Chain
+from parsimix.samplers.components.gaussian import start
 from parsimix.samplers.iteration import Moves
-from parsimix.samplers.restore import restore
+from parsimix.samplers.numbering import Numbering
 
-_FIRST_ROWS = 2000
-_STAGE_WORK = 1e9
+_FIRST_ROWS = 2000  # a cluster of 1% still has 20, and a split costs little
+_STAGE_WORK = 1e9  # about a second for each start and each growth
 # A rival start replaces a chain's own only if it is e^10 times as probable, beyond noise.
 _DECISIVE = 10.0
+_CELL_SWEEPS = 10  # one is exact for missing cells; rounded ones follow each other
 
 
 def warm_up(chain: Chain, index: int) -> None:
     """Start chain number `index`: from one cluster, from very many, or from between."""
     total = chain.rows.n
     n = total if total < 2 * _FIRST_ROWS else _FIRST_ROWS
+    # More clusters than any likely K, but with about three rows or more in each.
     many = int(np.clip(3 * np.sqrt(n), 1, max(n // 3, 2)))
     if chain.mixture.family.own_rotation:  # rotations of clusters with few rows are slow to merge
         many = min(many, max(n // (2 * chain.rows.d), 8))
     k = round(many ** (0, 1, 1 / 3, 2 / 3)[index % 4])
     _start(chain, n, k, 1.0)
-    score, noise = _settle(chain, 16)
+    score, noise = _settle(chain, 16)  # rounds; the last four give the score
     # Many clusters in a row can defeat every two-way split, while merges seldom stall. And
     # standardising flattens the very column that holds them, so the data's own units get a try.
     units = chain.mixture.scale / chain.mixture.scale.max()
     rivals: list[tuple[int, float | np.ndarray]] = [(many, 1.0)] if k < many else []
-    if units.min() < 0.2:
+    if units.min() < 0.2:  # closer units would give much the same start
         rivals.append((many, units))
     if k > 1 and chain.mixture.family.own_rotation:  # merges do stall in many columns
         rivals.append((1, 1.0))
-    elif k == many and chain.n_clusters > max(many / 2, 8):
+    elif k == many and chain.n_clusters > max(many / 2, 8):  # it failed to shed them
         rivals.append((4, 1.0))
     for rival_k, metric in rivals:
         own = chain.clusters.labels[:n].copy()
@@ -56,6 +59,22 @@ def warm_up(chain: Chain, index: int) -> None:
     _tune(chain)
 
 
+def restore(chain: Chain, draw: Mapping[str, np.ndarray]) -> None:
+    """Put `chain` at `draw`. Latent cells, which are not stored, are drawn given it.
+
+    A draw is all that a chain needs to go on, so nothing about the sampler is ever saved.
+    """
+    labels = draw["labels"][chain.rows.order]
+    slots, clusters = np.unique(labels, return_inverse=True)
+    chain.numbering = Numbering(labels)
+    chain.set_labels(clusters)
+    chain.latent = {name: draw[name].item() for name in chain.latent}
+    start.restore(chain.component, chain.mixture, draw, slots)
+    if chain.rows.cell_period:
+        for _ in range(_CELL_SWEEPS):
+            chain.run(engine.DRAW_CELLS)
+
+
 def resume(chain: Chain, draw: Mapping[str, np.ndarray]) -> None:
     """Start from a stored draw, which needs no warming."""
     restore(chain, draw)
@@ -71,7 +90,7 @@ def _tune(chain: Chain) -> None:
 
 
 def _start(chain: Chain, n: int, k: int, metric: float | np.ndarray) -> None:
-    """Group the first `n` rows around `k` spread-out seeds (k-means++)."""
+    """Group the first `n` rows around `k` spread-out seeds (k-means++), or as near as allowed."""
     prior = chain.mixture.partition.for_moves(chain.latent)
     possible = np.flatnonzero(np.isfinite(prior.log_v_table(n, min(chain.most_clusters, k + 256))))
     if not len(possible):
@@ -95,7 +114,7 @@ def _restart(chain: Chain, labels: np.ndarray) -> None:
     chain.guess_parameters()
     # The guess is crude, so parameters settle before any label may move.
     chain.follow(Moves())
-    chain.advance(5)
+    chain.advance(5)  # iterations; conjugate parts need only one
 
 
 def _settle(chain: Chain, rounds: int) -> tuple[float, float]:

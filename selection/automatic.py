@@ -17,11 +17,11 @@ from parsimix.samplers.run import check_memory
 from parsimix.selection.candidates import Candidate, count_penalty, fit_candidate, freest, run_all
 from parsimix.selection.integration import Score, integrated_likelihood
 
-_FITTED_ROWS = 2000
-_SCORED_ROWS = 20_000
-_MOST_TURNED_COLUMNS = 40
-_SCREENING_DRAWS = 60
-_FINALISTS = 3
+_FITTED_ROWS = 2000  # enough to show the large clusters, and quick under any family
+_SCORED_ROWS = 20_000  # scoring is cheap, and more rows tell close families apart
+_MOST_ROTATED_COLUMNS = 40  # a proposed rotation costs their cube, and they mix slowly
+_SCREENING_DRAWS = 60  # a point partition settles long before K's posterior does
+_FINALISTS = 3  # a near tie is usually among a family and its two neighbours
 _MARGIN = 5.0  # in log probability; a family's own partition seldom gains it more
 
 
@@ -31,7 +31,7 @@ def eligible_families(mixture: Mixture) -> list[Family]:
     families = list(FAMILIES.values()) if d > 1 else [FAMILIES["EII"], FAMILIES["VII"]]
     if n < 2 * d:  # too few rows to see correlations within clusters
         families = [family for family in families if family.diagonal]
-    if d > _MOST_TURNED_COLUMNS:  # rotations of so many axes mix too slowly to rank
+    if d > _MOST_ROTATED_COLUMNS:
         families = [family for family in families if not family.rotated]
     return [family for family in families if _is_possible(replace(mixture, family=family))]
 
@@ -58,7 +58,7 @@ def choose_family(
     """
     (n, d), families = mixture.shape, eligible_families(mixture)
     scored_rows = None
-    if n > 1.5 * _FITTED_ROWS:
+    if n > 1.5 * _FITTED_ROWS:  # a smaller saving would not repay predicting the rest
         rows = np.random.default_rng(settings["seed"]).permutation(n)[:_SCORED_ROWS]
         scored_rows = mixture.table.take(rows)
         mixture = replace(mixture, table=mixture.table.take(rows[:_FITTED_ROWS]))
@@ -76,11 +76,12 @@ def choose_family(
         reference = fitted[anchors[0]]
         progress(0.3)
 
-        def penalized(score: Score, n_clusters: int) -> tuple[float, float, int]:
-            penalty = count_penalty(n_clusters, reference.n_clusters, reference.scored.shape)
-            return score.value - penalty, score.error, n_clusters
+        def penalized(score: Score, of: Candidate) -> tuple[float, float, int]:
+            found, expected = of.clustering.n_clusters, reference.clustering.n_clusters
+            penalty = count_penalty(found, expected, reference.scored.shape)
+            return score.value - penalty, score.error, found
 
-        rows_of = {f: penalized(c.score, c.n_clusters) for f, c in fitted.items()}
+        rows_of = {f: penalized(c.score, c) for f, c in fitted.items()}
         # A partition is tried on the others only if it served its own family about as well.
         leader = max(fitted, key=lambda family: rows_of[family][0])
         partitions = {id(c): c for c in (reference, fitted[leader])}.values()
@@ -88,13 +89,13 @@ def choose_family(
         calls = [(replace(c.scored, family=f), c.labels, settings["seed"]) for f, c in pairs]
         scores = run_all(executor, integrated_likelihood, calls, lambda s: progress(0.3 + 0.4 * s))
         for (family, candidate), score in zip(pairs, scores, strict=True):
-            row = penalized(score, candidate.n_clusters)
+            row = penalized(score, candidate)
             rows_of[family] = max(row, rows_of.get(family, row))
 
         ranked = sorted(rows_of, key=rows_of.__getitem__, reverse=True)[:_FINALISTS]
         bar = rows_of[leader][0] - _MARGIN
         fit_each([f for f in ranked if f not in fitted and rows_of[f][0] > bar])
-    rows_of |= {f: penalized(c.score, c.n_clusters) for f, c in fitted.items()}
+    rows_of |= {f: penalized(c.score, c) for f, c in fitted.items()}
 
     table = pd.DataFrame(
         [(*row, family in fitted) for family, row in rows_of.items()],

@@ -28,10 +28,6 @@ class Candidate:
     scored: Mixture  # on those rows, with the last draw of any PyMC variables
     score: Score
 
-    @property
-    def n_clusters(self) -> int:
-        return self.clustering.n_clusters
-
 
 def fit_candidate(
     mixture: Mixture,
@@ -53,13 +49,12 @@ def fit_candidate(
     if scored_rows is not None:
         scored = replace(scored, table=scored_rows)
         labels = clustering.predictive.likeliest(scored_rows.values)
-    return Candidate(
-        clustering, labels, scored, integrated_likelihood(scored, labels, settings["seed"])
-    )
+    score = integrated_likelihood(scored, labels, settings["seed"])
+    return Candidate(clustering, labels, scored, score)
 
 
 def freest(families: Sequence[Family], d: int) -> Family:
-    """The family with the most parameters."""
+    """The family with the most parameters, for a few clusters in at least two columns."""
     return max(families, key=lambda family: family.n_parameters(3, max(d, 2)))
 
 

@@ -12,7 +12,7 @@ from parsimix.models.partitions.builtin import FiniteMixture
 from parsimix.selection.maximum_likelihood import Em, Estimate
 from parsimix.summaries.draws import Draws
 
-_SAMPLED_STARTS = _MERGED_STARTS = 3
+_SAMPLED_STARTS = _MERGED_STARTS = 3  # each costs an EM trial, and later ones mostly repeat
 
 
 def information_criteria(mixture: Mixture, labels: np.ndarray, draws: Draws) -> dict[str, float]:

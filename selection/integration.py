@@ -13,8 +13,8 @@ from parsimix.samplers.chain import Chain
 from parsimix.samplers.iteration import Moves
 from parsimix.samplers.rows import Rows
 
-_WORK = 5e7
-_BATCHES = 6
+_WORK = 5e7  # small beside a fit, since every family is scored on each partition
+_BATCHES = 6  # the fewest batch means that give a usable standard error
 
 
 class Score(NamedTuple):
@@ -39,6 +39,7 @@ def integrated_likelihood(mixture: Mixture, labels: np.ndarray, seed: int) -> Sc
     chain.guess_parameters()
     chain.replan()
     chain.follow(Moves(cell_period=rows.cell_period))
+    # The chain below makes about 30 iterations for each of these.
     each = int(np.clip(_WORK / chain.schedule.work / 30, 2, 10))
     chain.advance(10 * each)
     draws = []

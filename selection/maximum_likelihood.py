@@ -25,9 +25,8 @@ class Estimate(NamedTuple):
     @property
     def gaussians(self) -> Gaussians:
         variances, axes = self.covariances
-        return Gaussians(
-            self.means, variances if axes is None else axes * variances[:, None] @ axes.mT
-        )
+        spreads = variances if axes is None else axes * variances[:, None] @ axes.mT
+        return Gaussians(self.means, spreads)
 
 
 class Em:
@@ -76,10 +75,8 @@ class Em:
 
     def expect(self, estimate: Estimate) -> tuple[float, np.ndarray]:
         """The log-likelihood and the memberships."""
-        gaussians, k = estimate.gaussians, len(estimate.weights)
-        terms = np.empty((k, len(self.rows)))
-        for batch in self.batches:
-            terms[:, batch.rows] = gaussians.log_sums_of(batch, estimate.weights, np.arange(k), k)
+        apart = np.arange(len(estimate.weights))
+        terms = estimate.gaussians.log_sums(self.batches, estimate.weights, apart)
         largest = terms.max(axis=0)
         odds = np.exp(terms - largest)
         totals = odds.sum(axis=0)
@@ -87,19 +84,17 @@ class Em:
 
     def _improve(self, memberships: np.ndarray, estimate: Estimate) -> Estimate:
         counts, means, scatters = memberships.sum(axis=1), np.empty_like(estimate.means), []
-        (old_means, spreads), first = estimate.gaussians, np.zeros(len(self.incomplete), np.int64)
+        gaussians, incomplete = estimate.gaussians, self.incomplete
         for k, shares in enumerate(memberships):
             rows, unseen = self.rows, np.zeros(())
-            if len(self.incomplete):
-                rows, own = rows.copy(), Gaussians(old_means[k, None], spreads[k, None])
-                rows[self.incomplete], unseen = own.complete(
-                    self.recorded, first, shares[self.incomplete]
-                )
+            if len(incomplete):  # the E-step's expected cells, and the scatter that they hide
+                rows, own = rows.copy(), Gaussians(*(each[k, None] for each in gaussians))
+                found = own.complete(self.recorded, np.zeros_like(incomplete), shares[incomplete])
+                rows[incomplete], unseen = found
+                unseen = np.diag(unseen) if own.diagonal and not self.family.diagonal else unseen
             means[k] = shares @ rows / counts[k]
             gaps = rows - means[k]
             scatter = shares @ gaps**2 if self.family.diagonal else gaps.T * shares @ gaps
-            scatters.append(
-                scatter + (np.diag(unseen) if unseen.ndim == 1 < scatter.ndim else unseen)
-            )
+            scatters.append(scatter + unseen)
         covariances = fit_covariances(self.family, np.array(scatters), counts, estimate.covariances)
         return Estimate(counts / counts.sum(), means, covariances)

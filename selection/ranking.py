@@ -9,13 +9,8 @@ import pandas as pd
 
 from parsimix.models.components.families import Family
 from parsimix.models.mixture import Mixture
-from parsimix.selection.candidates import (
-    count_penalty,
-    fit_candidate,
-    freest,
-    keeping_finished,
-    run_all,
-)
+from parsimix.selection import candidates
+from parsimix.selection.candidates import count_penalty, fit_candidate, freest, run_all
 from parsimix.selection.criteria import information_criteria
 from parsimix.summaries.clusters.clustering import Clustering
 
@@ -42,7 +37,7 @@ def fit_models(
     reference, count = freest(families, mixtures[0].shape[1]), len(families)
     order = sorted(range(len(mixtures)), key=lambda i: mixtures[i].family != reference)
     done: dict[int, Fitted] = {}
-    with keeping_finished(done, len(mixtures), stacklevel=5):
+    with candidates.keeping_finished(done, len(mixtures), stacklevel=5):
         calls = [(mixtures[position], settings, draws) for position in order]
         done.update(zip(order, run_all(executor, _fit_model, calls, progress), strict=True))
 

@@ -12,10 +12,10 @@ from parsimix.samplers.run import Run
 from parsimix.summaries.diagnostics import diagnose
 
 # Work is in the sampler's nominal nanoseconds, over all chains.
-_FIRST_WORK = 2e9
+_FIRST_WORK = 2e9  # the first verdict comes after about two seconds
 _POLISH_WORK = 4e9  # until here, sampling goes on past the verdict to R-hat 1.01 and 400 draws
-_LEAST_BUDGET, _BUDGET_PER_CELL, _MOST_BUDGET = 4e9, 5e6, 1.8e11
-_MOST_DRAWS = 32_000
+_LEAST_BUDGET, _BUDGET_PER_CELL, _MOST_BUDGET = 4e9, 5e6, 1.8e11  # from seconds to 3 minutes
+_MOST_DRAWS = 32_000  # their scalars alone take 200 MB in four chains
 
 
 def sample_groups(
@@ -49,6 +49,7 @@ def _converge(run: Run, budget: float | None, progress: Callable[[float], None])
     if budget is None:
         budget = min(_LEAST_BUDGET + _BUDGET_PER_CELL * run.mixture.table.values.size, _MOST_BUDGET)
     run.advance(0)
+    # Four chains of 100 draws can pass the verdict, and 500 usually pass the strict one.
     draws = int(np.clip(min(_FIRST_WORK, budget) / run.draw_work, 100, 500))
     most = max(draws, min(_MOST_DRAWS, int(budget / run.draw_work)))
     run.advance(draws, progress)

@@ -11,12 +11,12 @@ from parsimix.models.compat import ess_and_rhat
 from parsimix.models.layout import LOG_LIKELIHOOD, variables_of
 from parsimix.summaries.draws import spread_out
 
-MAX_RHAT = 1.05
-MIN_ESS = 100
-MAX_DISAGREEMENT = 0.01
+MAX_RHAT = 1.05  # Stan's long-standing limit; a discrete K is slow to reach 1.01
+MIN_ESS = 100  # which gives a probability to within 0.05
+MAX_DISAGREEMENT = 0.01  # of pairs; a few rows that waver stay below it
 
 _STEADY = 0.9  # a quantity is steady when each chain spends this share of draws at one value
-_MIN_DRAWS = 8
+_MIN_DRAWS = 8  # split R-hat needs four in each half
 _MAX_ELEMENTS = 1024  # larger variables are latent data, not hyperparameters
 _FAMILY_PARTS = {"volume", "volumes", "form", "forms", "rotation", "rotations"}
 
@@ -58,14 +58,7 @@ def diagnose(
 ) -> Verdict:
     """Judge convergence from K, entropy, log-likelihood, hyperparameters and the partitions.
 
-    Parameters
-    ----------
-    groups : dict of Dataset
-        The groups of the trace, under the mixture's plain variable names.
-    max_rhat : float, default 1.05
-        The largest rank-normalised split R-hat that passes.
-    min_ess : float, default 100
-        The smallest bulk effective sample size that passes.
+    `max_rhat` bounds the rank-normalised split R-hat, and `min_ess` the bulk effective sample size.
     """
     rows = {name: _measure(values) for name, values in _invariant_traces(groups)}
     table = pd.DataFrame(list(rows.values()), list(rows), ["r_hat", "ess", "steady"])
@@ -142,6 +135,7 @@ def _disagreement(labels: np.ndarray) -> float:
     n_chains, n_draws, n_rows = labels.shape
     if n_chains == 1 or n_draws < _MIN_DRAWS:
         return np.nan
+    # Among 2,000 rows 1% is 20 pairs, and over 100 draws a gap of 0.8 is far beyond chance.
     rows = np.random.default_rng(0).choice(n_rows, min(n_rows, 2000), replace=False)
     sample = labels[:, spread_out(n_draws, 100)[:, None], rows]
     worst = 0.0

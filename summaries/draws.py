@@ -11,7 +11,7 @@ from parsimix.numerics.stacks import Gaussians
 from parsimix.summaries.clusters.partitions import Partitions
 
 _MAX_TABLE_CELLS = 2e7  # draws × K²: the contingency tables between the draws and an estimate
-_MAX_REDRAWN_LABELS = 2e7
+_MAX_REDRAWN_LABELS = 2e7  # a few seconds' work
 
 
 def check_trace(groups: dict[str, xr.Dataset], shape: tuple[int, ...]) -> dict[str, xr.Dataset]:
@@ -49,13 +49,7 @@ class Draws:
     """The draws that hold both a partition and, if any were kept, the components' parameters.
 
     They are numbered chain by chain, from 0 to ``n_chains * len(draw_numbers) - 1``.
-
-    Parameters
-    ----------
-    groups : dict of Dataset
-        The groups of the trace, under the mixture's plain variable names.
-    values : ndarray of shape (n_rows, n_columns)
-        The data, from which labels are redrawn if the trace has none.
+    `groups` are the trace's, under plain names. Labels that they lack are redrawn for `values`.
     """
 
     def __init__(self, groups: dict[str, xr.Dataset], values: np.ndarray) -> None:
@@ -143,10 +137,9 @@ class Draws:
         for draw in range(len(self)):
             _, slots = self.weighted_slots(np.array([draw]))
             components = self.gaussians(np.full(len(slots), draw), slots)
-            terms = components.log_sums(
-                self.values, self.weights[draw, slots], np.arange(len(slots))
-            )
-            for rows, log_odds in terms:
+            weights, apart = self.weights[draw, slots], np.arange(len(slots))
+            for rows in np.array_split(np.arange(len(self.values)), labels.shape[1] // 2**14 + 1):
+                log_odds = components.log_sums(self.values[rows], weights, apart)
                 cumulative = np.exp(log_odds - log_odds.max(0)).cumsum(0)
                 chosen = (cumulative < rng.random(len(rows)) * cumulative[-1]).sum(0)
                 labels[draw, rows] = slots[chosen]

@@ -24,9 +24,8 @@ def impute(draws: Draws, prob: float) -> pd.DataFrame:
         which, distinct = pd.factorize(places.ravel())
         gaussians, values = draws.gaussians(*np.divmod(distinct, draws.n_slots)), draws.values[rows]
         found = gaussians.complete(np.tile(values, (len(used), 1)), which)
-        means, variances = (
-            each.reshape(len(used), -1)[:, np.isnan(values).ravel()] for each in found
-        )
+        missing = np.isnan(values).ravel()
+        means, variances = (each.reshape(len(used), -1)[:, missing] for each in found)
         bounds = [_mixture_quantile(means, np.sqrt(variances), level) for level in levels]
         sd = np.sqrt(means.var(0) + variances.mean(0))
         blocks.append(np.column_stack([means.mean(0), sd, *bounds]))

@@ -58,11 +58,7 @@ class Predictive:
 
     def log_joint(self, values: np.ndarray) -> np.ndarray:
         """Compute log p(row, cluster), of shape (n_rows, n_clusters + 1); the last is unseen."""
-        result = np.empty((len(values), self.n_clusters + 1))
-        chunks = self.gaussians.log_sums(values, self.weights, self.clusters, self.n_clusters + 1)
-        for rows, log_sums in chunks:
-            result[rows] = log_sums.T
-        return result
+        return self.gaussians.log_sums(values, self.weights, self.clusters, self.n_clusters + 1).T
 
     def likeliest(self, values: np.ndarray) -> np.ndarray:
         """Give each row's most probable cluster among the known ones."""
@@ -97,15 +93,13 @@ def log_density_by_draw(draws: Draws, used: np.ndarray, values: np.ndarray) -> n
         position, slot = draws.weighted_slots(batch)
         gaussians = draws.gaussians(batch[position], slot)
         weights = draws.weights[batch[position], slot]
-        for rows, log_sums in gaussians.log_sums(values, weights, position):
-            result[start : start + step, rows] = log_sums
+        result[start : start + step] = gaussians.log_sums(values, weights, position)
     return result
 
 
-def marginal_band(
-    draws: Draws, table: Table, position: int, grid: Any, prob: float
-) -> pd.DataFrame:
+def marginal_band(draws: Draws, table: Table, column: Any, grid: Any, prob: float) -> pd.DataFrame:
     """One column's density on a grid, with a pointwise band."""
+    position = table.position(column)
     if grid is None:
         grid = np.linspace(*plotting_range(table, position), _GRID_POINTS)
     points = np.atleast_1d(np.asarray(grid, float))
@@ -141,7 +135,7 @@ def pointwise_groups(draws: Draws, max_values: float) -> dict[str, xr.Dataset]:
 
 
 def plotting_range(table: Table, column: int) -> tuple[float, float]:
-    """Span a column's values with a margin, leaving out any so far off as to flatten the rest."""
+    """Span a column's values with a margin, leaving out gross outliers, which would flatten it."""
     values = table.values[:, column]
     near = values[abs(values - table.center[column]) <= 30 * table.scale[column]]
     margin = 0.08 * (np.ptp(near) or table.scale[column])

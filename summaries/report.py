@@ -7,18 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from parsimix.summaries.clusters import counts
 from parsimix.summaries.clusters.clustering import Clustering
-from parsimix.summaries.clusters.counts import (
-    credible_set,
-    format_set,
-    k_posterior,
-    substantial_size,
-)
+from parsimix.summaries.clusters.counts import format_set, k_posterior
+from parsimix.tables.reading import shorten
 
 _WIDTH = 100
 _MAX_CLUSTERS = 15
 _MAX_COLUMNS = 6
-_WEAK_SUPPORT = 0.8
+_WEAK_SUPPORT = 0.8  # odds of four to one
 
 
 class _Report(NamedTuple):
@@ -99,11 +96,6 @@ def _report(fit: Clustering, automatic: bool, interrupted: bool) -> _Report:
     return _Report(title, facts, _format_clusters(fit, clusters), list(filter(None, notes)))
 
 
-def _first_few(phrases: list[str]) -> str:
-    rest = len(phrases) - _MAX_COLUMNS
-    return ", ".join(phrases[:_MAX_COLUMNS]) + (f" and {rest} more" if rest > 0 else "")
-
-
 def _number(value: float, scale: float) -> str:
     """Write `value` with enough digits to show a hundredth of `scale`."""
     decimals = 2 - int(np.floor(np.log10(scale)))
@@ -118,14 +110,15 @@ def _describe_scaling(fit: Clustering) -> str:
     if not mixture.standardize:
         return "none: the prior is stated in the data's units"
     columns = zip(fit.mixture.table.columns, mixture.center, mixture.scale, strict=True)
-    listed = _first_few([f"{name} {_number(c, s)} ± {_number(s, s)}" for name, c, s in columns])
+    phrases = [f"{name} {_number(c, s)} ± {_number(s, s)}" for name, c, s in columns]
+    listed = shorten(phrases, _MAX_COLUMNS)
     shared = mixture.family.one_scale and len(fit.mixture.table.columns) > 1
     return listed + (" (this family takes one scale for all columns)" if shared else "")
 
 
 def _describe_steps(fit: Clustering) -> str:
     steps = zip(fit.mixture.table.columns, fit.mixture.table.resolution, strict=True)
-    listed = _first_few([f"{name} {step:.4g}" for name, step in steps if step > 0])
+    listed = shorten([f"{name} {step:.4g}" for name, step in steps if step > 0], _MAX_COLUMNS)
     return f"values stand for intervals of width: {listed}" if listed else ""
 
 
@@ -133,7 +126,7 @@ def _describe_k(fit: Clustering) -> str:
     posterior = k_posterior(fit.draws)
     likeliest = posterior.nlargest(4).sort_index()
     listed = ", ".join(f"P({k}) = {p:.2f}" for k, p in likeliest.items() if p >= 0.005)
-    credible = format_set(credible_set(posterior, 0.9))
+    credible = format_set(counts.credible_set(posterior, 0.9))
     return f"mode {posterior.idxmax()}, 90% credible set {credible}; {listed}"
 
 
@@ -144,7 +137,7 @@ def _explain_k(fit: Clustering) -> str:
     opening = f"The mode of K is {mode}, but the labels have {_count(found, 'cluster')}"
     if mode < found:
         return f"{opening}: draws merge different ones, and the labels keep those apart."
-    size = substantial_size(fit.labels)
+    size = counts.substantial_size(fit.labels)
     large = k_posterior(fit.draws, size).idxmax()
     return (
         f"{opening}: K also counts components that are tiny or that change from draw to draw. "

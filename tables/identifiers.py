@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-_FEWEST_ROWS = 10
+_FEWEST_ROWS = 10  # fewer whole numbers often avoid ties by chance
 # What pandas, Polars and R call a saved index, or a name with "id" as its first or last word.
 _NAME = re.compile(
     r"(?i:^(unnamed: 0(\.\d+)?|index|level_0|row.?(n[or]|num|number|names?)?|)$)"

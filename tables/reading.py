@@ -14,8 +14,8 @@ from scipy.sparse import issparse
 
 # Covariances hold squares, which leave the range of float64 not far beyond this.
 LARGEST_VALUE = 1e150
-MOST_COLUMNS = 50_000
-_NAMES_SHOWN = 8
+MOST_COLUMNS = 50_000  # above a genome's genes; more is usually a transposed table
+_NAMES_SHOWN = 8  # about one line
 
 
 class Matrix(NamedTuple):
@@ -64,10 +64,10 @@ def list_names(names: Iterable[str]) -> str:
     return shorten([f"'{name}'" for name in names])
 
 
-def shorten(phrases: list[str]) -> str:
+def shorten(phrases: list[str], most: int = _NAMES_SHOWN) -> str:
     """Join phrases with commas, counting those that would make the line too long."""
-    hidden = len(phrases) - _NAMES_SHOWN
-    return ", ".join(phrases[:_NAMES_SHOWN]) + (f" and {hidden} more" if hidden > 0 else "")
+    hidden = len(phrases) - most
+    return ", ".join(phrases[:most]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
 def as_frame(data: Any) -> pd.DataFrame:

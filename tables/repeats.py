@@ -8,8 +8,8 @@ import pandas as pd
 
 from parsimix.tables.rounding import Rounding
 
-_FEWEST_COPIES = 5
-_BEYOND_CHANCE = 100
+_FEWEST_COPIES = 5  # fewer hardly make a cluster; this rule only decides a note
+_BEYOND_CHANCE = 100  # times the ties of independent columns, since correlated ones tie more
 
 
 def describe_repeats(values: np.ndarray, roundings: Sequence[Rounding], rows: pd.Index) -> str:

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from parsimix.tables.scaling import Spread
 
 RATING_LEVELS = 12  # a column with no more levels than this may be a bounded scale
-_ROWS_PER_RATING_LEVEL = 5
+_ROWS_PER_RATING_LEVEL = 5  # with fewer, few levels may only mean few rows
 _NEGLIGIBLE_TIES = 1e-3  # the chance that two rows tie, below which rounding is ignored
 _WIDEST_HEAP = 0.25  # in standard deviations
 _HEAP_WINDOW = 4  # levels on each side that a heap must tower over
@@ -81,7 +81,7 @@ def _level_starts(ordered: np.ndarray, noise: float) -> np.ndarray:
     """Locate the first of each run of equal values."""
     gaps = np.diff(ordered)
     # 0.1 + 0.2 and 0.3 are one level, but only if real gaps are plainly of another order.
-    tolerance = 16 * noise
+    tolerance = 16 * noise  # a few operations' rounding
     apart = gaps > tolerance
     if not apart.any() or gaps.min(where=apart, initial=np.inf) < 30 * tolerance:
         apart = gaps > 0
@@ -95,7 +95,8 @@ def _tie_chance(counts: np.ndarray) -> float:
 
 def _find_heaps(counts: np.ndarray) -> np.ndarray:
     """Mark the levels that hold far more rows than the levels around them."""
-    # The longest run that chance produces grows as the logarithm of the number of rows.
+    # The longest run that chance produces grows as the logarithm of the number of rows. A heap
+    # must also have eight times the ties of its neighbours, which no smooth density gives.
     by_chance = max(4.0, np.log2(counts.sum()))
     heaped = counts >= by_chance
     if heaped.any():
@@ -110,19 +111,20 @@ def _detect_step(gaps: np.ndarray, counts: np.ndarray, heaped: np.ndarray) -> tu
     lattice = _lattice_step(gaps)
     if len(counts) > RATING_LEVELS and _tie_chance(counts[~heaped]) < _NEGLIGIBLE_TIES:
         return 0.0, False
-    if np.count_nonzero(counts > 1) < max(2, len(counts) / 4):
+    if np.count_nonzero(counts > 1) < max(2, len(counts) / 4):  # few levels are tied
         return lattice, lattice > 0
 
     # Ties are the rule here. Gaps between well-filled levels show the step best: a stray value
     # must not shrink it, nor the void between two clusters stretch it.
     weights = np.minimum(counts[:-1], counts[1:])
     typical = float(np.quantile(gaps, 0.5, weights=weights, method="inverted_cdf"))
+    # If the typical gap is four lattice steps or more, stray values made that lattice.
     return (lattice, True) if typical < 3.5 * lattice else (typical, False)
 
 
 def _lattice_step(gaps: np.ndarray) -> float:
     """Give the smallest gap if nearly all others are multiples of it, otherwise 0."""
-    unit = gaps[gaps <= 1.1 * gaps.min()].mean()
+    unit = gaps[gaps <= 1.1 * gaps.min()].mean()  # a tenth allows for printing to few digits
     ratios = gaps / unit
     multiples = np.rint(ratios)
     whole = np.abs(ratios - multiples) < 0.1
@@ -143,7 +145,7 @@ def _reach_neighbours(
 def _open_ends(down: np.ndarray, up: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Let the ends of a rating scale stand for everything beyond, unless they lie apart from it."""
     down, up = down.copy(), up.copy()
-    if gaps[0] < 1.5 * (up[0] + down[1]):
+    if gaps[0] < 1.5 * (up[0] + down[1]):  # halfway between adjacent and one level skipped
         down[0] = np.inf
     if gaps[-1] < 1.5 * (up[-2] + down[-1]):
         up[-1] = np.inf

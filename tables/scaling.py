@@ -7,9 +7,8 @@ import numpy as np
 
 # A gross outlier lies more than FENCE widths beyond the central 80% of its column: 27 standard
 # deviations for a Gaussian. Groups that hold a tenth of the rows are inside, however far apart.
-TAIL = 0.1
-FENCE = 10.0
-_FEWEST_TO_JUDGE = 10
+TAIL, FENCE = 0.1, 10.0
+_FEWEST_TO_JUDGE = 10  # so that each tail holds at least one value
 # A value further out than this many standard deviations is a code, such as 9.97e36. Taken at its
 # word it would overflow, or make means so vague a priori that all other clusters merged.
 FURTHEST = 1e9

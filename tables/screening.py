@@ -6,7 +6,7 @@ import numpy as np
 
 from parsimix.tables.scaling import Spread
 
-_SAMPLE_ROWS = 2000
+_SAMPLE_ROWS = 2000  # an exact relation shows in any rows, and is confirmed in all
 # A linear relation is exact if its residual, in standard deviations, is within the columns'
 # floating-point noise, taken to lie between these limits.
 _FINEST, _COARSEST = 1e-6, 3e-3
@@ -25,7 +25,7 @@ def find_collinear(values: np.ndarray, spreads: dict[int, Spread]) -> dict[int, 
     sample = {j: _standardize(values[::stride, j], spread) for j, spread in spreads.items()}
     # Of two columns that say the same, keep the one with far fewer holes, else the first.
     holes = {j: np.isnan(column).mean() for j, column in sample.items()}
-    far_more = min(holes.values()) + 0.25
+    far_more = min(holes.values()) + 0.25  # a smaller share could be the sample's chance
     order = np.array(sorted(spreads, key=lambda j: holes[j] > far_more))
     scores = np.column_stack([sample[j] for j in order])
     noise = np.array([spreads[j].noise / spreads[j].scale for j in order])
@@ -68,7 +68,7 @@ def _suspects(
     if _enough(len(complete), n_columns):
         triangle = np.linalg.qr(complete - complete.mean(axis=0), mode="r")
         unexplained = np.abs(np.diag(triangle)) / np.sqrt(len(complete))
-        limit = 10 * _tolerance(np.ones(n_columns - 1), noise)
+        limit = 10 * _tolerance(np.ones(n_columns - 1), noise)  # loose, as suspects are tested
         for target in np.flatnonzero(unexplained < limit).tolist():
             yield target, np.flatnonzero(kept[:target])
         return

@@ -10,16 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from parsimix.tables import reading
 from parsimix.tables.identifiers import is_identifier
-from parsimix.tables.reading import (
-    LARGEST_VALUE,
-    Matrix,
-    as_frame,
-    column_name,
-    list_names,
-    read_matrix,
-    shorten,
-)
+from parsimix.tables.reading import Matrix, as_frame, column_name, list_names, read_matrix, shorten
 from parsimix.tables.repeats import describe_repeats
 from parsimix.tables.rounding import Rounding, find_rounding
 from parsimix.tables.scaling import FURTHEST, Spread, measure_spread
@@ -166,10 +159,9 @@ class Table:
             return self.columns.index(str(column))
         if isinstance(column, Integral) and 0 <= int(column) < len(self.columns):
             return int(column)
-        reason = self.set_aside.get(str(column))
-        cause = (
-            f"Column {column!r} was set aside as {reason}" if reason else f"No column {column!r}"
-        )
+        cause = f"No column {column!r}"
+        if reason := self.set_aside.get(str(column)):
+            cause = f"Column {column!r} was set aside as {reason}"
         raise ValueError(f"{cause}. Give a position, or one of {list_names(self.columns)}.")
 
     def take(self, rows: Any) -> "Table":
@@ -182,18 +174,8 @@ class Table:
 def read_table(data: Any, resolution: Any = "auto") -> Table:
     """Check data, set useless columns aside with a warning, and find its scaling and rounding.
 
-    Parameters
-    ----------
-    data : array-like of shape (n,) or (n, d), Series, DataFrame or Table
-        One row for each observation, NaN where missing. A Table is returned as it is.
-    resolution : "auto", float, sequence or mapping, default "auto"
-        The measurement step: one for all columns, one for each input column, or a mapping from
-        some column names. "auto" detects the step from ties; 0 treats values as exact.
-
-    Raises
-    ------
-    TypeError, ValueError
-        If the data or `resolution` cannot be used. The message names the cause and the way out.
+    The arguments are those of `fit`, and a Table is returned as it is. A TypeError or ValueError
+    names the cause and the way out.
     """
     if isinstance(data, Table):
         return data
@@ -260,7 +242,7 @@ def _examine_columns(
             reasons[j] = "empty"
         elif (spread := measure_spread(ordered)).constant:
             reasons[j] = "constant"
-        elif spread.scale < 1 / LARGEST_VALUE:
+        elif spread.scale < 1 / reading.LARGEST_VALUE:
             raise ValueError(
                 f"Column '{matrix.columns[j]}' varies by only {spread.scale:.0e}, "
                 "too little to square. Rescale it."

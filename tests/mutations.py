@@ -6,80 +6,80 @@ Each mutant is a copy of the package and compiles afresh, so this is not part of
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+from folders import ROOT, copy_package
+
 ALONE = "test_enumeration.py::test_each_move_alone_follows_the_posterior"
 SPARSE = "test_enumeration.py::test_births_under_a_sparse_prior"
 JOINT = "test_joint_distribution.py::test_every_family_with_learned_hyperparameters"
 FIXED = "test_joint_distribution.py::test_a_fixed_scale_with_learned_dof"
 CELLS = "test_joint_distribution.py::test_missing_and_rounded_cells"
-GUESTS = "test_enumeration.py::test_long_moves_agree_with_the_collapsed_sweep[guests]"
-LONG_GUESTS = "test_enumeration.py::test_light_sweeps_at_length"
+LIGHT = "test_enumeration.py::test_long_moves_agree_with_the_collapsed_sweep[light]"
+LONG_LIGHT = "test_enumeration.py::test_light_sweeps_at_length"
 SHAPE = "test_sweeps.py::test_a_shape_follows_its_posterior"
 MIRROR = "test_sweeps.py::test_mirrored_parameters_follow_their_conditional"
+WEIGHTED = "test_weights.py::test_a_weighted_row_is_copies_that_keep_together[VVV]"
+POWERED = "test_weights.py::test_a_powered_likelihood"
+TOGETHER = "test_weights.py::test_weights_a_power_and_precisions_together[VVV]"
+WEIGHTED_CELL = "test_weights.py::test_a_latent_cell_of_a_weighted_row"
+OTHER = "test_another_component.py::test_each_move_follows_the_posterior"
 
-# name: (kernel file, right text, wrong text, test)
+# name: (file, right text, wrong text, test)
+# fmt: off
 MUTANTS = {
-    "collapsed": ("collapsed", "log(others - s.now.discount)", "log(others)", f"{ALONE}[VVI]"),
-    "blocked": ("blocked", "if_less(first[k], rank,", "if_less(-1.0, rank,", f"{ALONE}[VII]"),
-    "opposite": ("blocked", "allowed + share * odds", "allowed + 0.5 * odds", f"{ALONE}[VII]"),
-    "guests_join": ("light", " - math.log(s.count[k] - s.now.discount)", "", GUESTS),
-    "guests_leave": ("light", "s.count[k] - 1 - s.now", "s.count[k] - s.now", LONG_GUESTS),
-    "births": ("births", " + (count[old] == 2.0)", "", SPARSE),
-    "pairs": ("births", " + log_cohesion(s, k)", "", f"{ALONE}[VVV]"),
-    "split": ("split_merge", "size * (size - 1.0)", "size * size", f"{ALONE}[VVV]"),
-    "new_shape": (
-        "shapes",
-        "half_total * math.log",
-        "(half_total - 0.5) * math.log",
-        f"{ALONE}[EVV]",
-    ),
-    "shape": ("shapes", " - (new - old))", " - 0.5 * (new - old))", SHAPE),
-    "new_rotation": ("rotations", "extra * math.log(abs(cos))", "0.0", f"{ALONE}[EEV]"),
-    "mirror_gamma": ("variates", "(3.0 * shape - 1.0) *", "(3.0 * shape - 3.0) *", MIRROR),
-    "mirror_mean": (
-        "parameters",
-        "sqrt(s.now.kappa + s.count[k])\n\n",
-        "sqrt(s.count[k])\n\n",
-        MIRROR,
-    ),
-    "kappa": ("shared", "1.0 + 0.5 * now.K * len", "2.0 + 0.5 * now.K * len", f"{JOINT}[13-VVV]"),
-    "dof": ("shared", "now.dof_shape * step", "(now.dof_shape - 1) * step", f"{JOINT}[13-VVV]"),
-    "fixed_scale": ("shared", "if s.now.spread_shape > 0.0:  #", "if True:  #", f"{FIXED}[VVV]"),
-    "fixed_scale_evv": (
-        "shared",
-        "if s.now.spread_shape > 0.0:  #",
-        "if True:  #",
-        f"{FIXED}[EVV]",
-    ),
-    "sticks": (
-        "../export",
-        "_log_gamma(rng, alphas)",
-        "_log_gamma(rng, alphas + 1)",
-        f"{JOINT}[0-EII]",
-    ),
-    "scale": ("shared", "shape, 0.5 * precision", "shape, 0.4 * precision", f"{JOINT}[13-VVV]"),
-    "form": ("shared", "float(now.n))", "now.n - 1.0)", f"{JOINT}[6-EEE]"),
-    "volume": ("shared", "0.5 * now.n * len", "0.5 * (now.n - 1) * len", f"{JOINT}[4-EVI]"),
-    "trade": ("shared", "(d - now.K) * log_factor", "d * log_factor", f"{JOINT}[3-VEI]"),
-    "rotation": ("rotations", "across += contrast", "across -= contrast", f"{ALONE}[VVE]"),
-    "missing": ("cells", " - half_log_determinant", " + half_log_determinant", f"{CELLS}[VVV]"),
-    "rounded": ("cells", "/ (sharpness * sharpness)", "/ sharpness", f"{CELLS}[VVV]"),
+    "collapsed": ("partition", "math.log(size - self.discount)", "math.log(size)", f"{ALONE}[VVI]"),
+    "blocked": ("moves/blocked", "if_less(first[k], rank,", "if_less(-1.0, rank,", f"{ALONE}[VII]"),
+    "opposite": ("moves/blocked", "allowed + share * arc", "allowed + 0.5 * arc", f"{ALONE}[VII]"),
+    "light_join": ("moves/light_clusters", "tile) + clusters.log_mass[k]", "tile)", LIGHT),
+    "light_leave": ("moves/light_clusters", "data, i, old == k)", "data, i, False)", LONG_LIGHT),
+    "births": ("moves/births", " + (n_rows[old] == 2)", "", SPARSE),
+    "pairs": ("moves/births", " + clusters.log_cohesion(clusters.size[k])", "", f"{ALONE}[VVV]"),
+    "split": ("moves/split_merge", "n * (n - 1.0)", "n * n", f"{ALONE}[VVV]"),
+    "split_other": ("moves/split_merge", "n * (n - 1.0)", "n * n", f"{OTHER}[split_merge]"),
+    "new_shape": ("*/*/shapes", "- 0.5 * total_dof * math", "- 0.5 * (total_dof - 1) * math",
+                  f"{ALONE}[EVV]"),
+    "shape": ("*/*/shapes", " - (new - old))", " - 0.5 * (new - old))", SHAPE),
+    "new_rotation": ("*/*/rotations", "extra * math.log(abs(cos))", "0.0", f"{ALONE}[EEV]"),
+    "rotation": ("*/*/rotations", "across += contrast", "across -= contrast", f"{ALONE}[VVE]"),
+    "mirror_gamma": ("../numerics/variates", "(3.0 * shape - 1.0)", "(3.0 * shape - 3.0)", MIRROR),
+    "mirror_mean": ("*/*/parameters", "]) * math.sqrt(g.prior.kappa + ", "]) * math.sqrt(", MIRROR),
+    "kappa": ("*/*/hyperparameters", "shape + 0.5 * K", "shape + 1 + 0.5 * K", f"{JOINT}[13-VVV]"),
+    "dof": ("*/*/hyperparameters", "hyperprior.shape * step", "(hyperprior.shape - 1) * step",
+            f"{JOINT}[13-VVV]"),
+    "fixed_scale": ("*/*/prior", "factor\n        if self.of_spread.learned:",
+                    "factor\n        if True:", f"{FIXED}[VVV]"),
+    "spread": ("*/*/hyperparameters", "0.5 * prior.dof * precision", "0.4 * prior.dof * precision",
+               f"{JOINT}[13-VVV]"),
+    "sticks": ("export", "(rng, alphas) +", "(rng, alphas + 1) +", f"{JOINT}[0-EII]"),
+    "empty_slots": ("*/*/export", "spherical, dof[draw],", "spherical, dof[draw] + 1,",
+                    f"{JOINT}[13-VVV]"),
+    "matrix": ("*/*/shared", "add_to(pooled, n)", "add_to(pooled, n - 1)", f"{JOINT}[6-EEE]"),
+    "volume": ("*/*/shared", "return 0.5 * dof,", "return 0.5 * dof - 1,", f"{JOINT}[4-EVI]"),
+    "trade": ("*/*/shared", "(d - K) * log_factor", "d * log_factor", f"{JOINT}[3-VEI]"),
+    "missing": ("*/*/cells", ") - log_determinant", ") + log_determinant", f"{CELLS}[VVV]"),
+    "rounded": ("*/*/cells", "j) / precision,", "j) / precision**0.5,", f"{CELLS}[VVV]"),
+    "weight_growth": ("partition", "cohesion(size + weight)", "cohesion(size + 1.0)", WEIGHTED),
+    "weight_blocked": ("moves/blocked", "score * load(data.weights, tile)", "score", WEIGHTED),
+    "weight_births": ("clusters", "return data.weight(i) * (", "return (", WEIGHTED),
+    "weight_light": ("moves/light_clusters", "data.weight(i) * clusters", "clusters", WEIGHTED),
+    "weight_missing": ("moves/cells", "data.weight(i) * (", "(", f"{WEIGHTED_CELL}[missing]"),
+    "weight_rounded": ("*/*/cells", "sqrt(p * precision)", "sqrt(precision)",
+                       f"{WEIGHTED_CELL}[rounded]"),
+    "power_blocked": ("moves/blocked", "data.power * component", "component", f"{POWERED}[VVV]"),
+    "power_predictive": ("*/*/predictive", "g.full and exponent == 1.0", "g.full",
+                         f"{POWERED}[VVV]"),
+    "precision": ("*/*/evidence", "(prior.kappa + g.precision[k]))\n    if",
+                  "(prior.kappa + g.exponent[k]))\n    if", TOGETHER),
 }
+# fmt: on
 
 
-def is_caught(kernel, right, wrong, test):
+def is_caught(file, right, wrong, test):
     with tempfile.TemporaryDirectory() as folder:
-        package = Path(folder, "parsimix")
-        for source in ("api", "models", "samplers", "summaries"):
-            target = package if source == "api" else package / source
-            shutil.copytree(ROOT / source, target, ignore=shutil.ignore_patterns("__pycache__"))
-        path = package / "samplers" / "kernels" / f"{kernel}.py"
+        (path,) = (copy_package(folder) / "samplers").glob(f"{file}.py")
         text = path.read_text(encoding="utf-8")
         assert text.count(right) == 1, f"{right!r} must stand once in {path.name}"
         path.write_text(text.replace(right, wrong), encoding="utf-8")

@@ -4,8 +4,9 @@ import numpy as np
 import xarray as xr
 from scipy.special import entr, logsumexp
 
+from parsimix import result
 from parsimix.models.mixture import specify
-from parsimix.result import Fit
+from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.tables.table import read_table
 
 
@@ -97,7 +98,7 @@ def without(groups, *names):
 
 
 def fit_of(data, groups, family="VVV", **extras):
-    return Fit.from_draws(specify(data, family, resolution=0), groups, **extras)
+    return result.fit_of(Clustering(specify(data, family, resolution=0), groups), **extras)
 
 
 def sampled_fit(data, truth, family="VVV", **options):

@@ -8,10 +8,8 @@ import pytest
 from scipy.special import betaln
 
 import parsimix as px
-from parsimix.numerics import lanes
-from parsimix.numerics.compiler import kernel
-from parsimix.numerics.structs import PerSlot
-from parsimix.numerics.tiles import Tiles, to_tiles
+from parsimix.numerics import Tiles, array, kernel, lanes
+from parsimix.numerics.tiles import to_tiles
 from parsimix.numerics.variates import gamma, uniform
 from parsimix.samplers.components.interface import Component
 from parsimix.samplers.iteration import Moves, Sampler
@@ -24,9 +22,9 @@ A = 0.15  # a rate is Beta(A, A)
 class Bernoulli(Component):
     """One column, and one block of rows, so that a tally can count at once."""
 
-    counts: PerSlot  # of no and of yes
-    chances: PerSlot  # of each, drawn
-    expected: PerSlot  # and with the rate integrated out
+    counts = array("slots", 2)  # of no and of yes
+    chances = array("slots", 2)  # of each, drawn
+    expected = array("slots", 2)  # and with the rate integrated out
 
     @kernel
     def clear(self, k):
@@ -112,11 +110,10 @@ def log_posterior(labels):
 @pytest.mark.parametrize("move", enumeration.MOVES)
 def test_each_move_follows_the_posterior(move):
     rng, column = np.random.default_rng(0), ANSWERS[:, None]
-    component = Bernoulli(**{name: np.zeros((0, 2)) for name in ("counts", "chances", "expected")})
     seen = Intervals(
         lower=np.nan_to_num(column, nan=-np.inf), upper=np.nan_to_num(column, nan=np.inf)
     )
-    sampler = Sampler(Tiles(to_tiles(np.nan_to_num(column)), 6, 1), component, seen)
+    sampler = Sampler(Tiles(to_tiles(np.nan_to_num(column)), 6, 1), Bernoulli(), seen)
     sampler.set_capacity(6)
     sampler.moves = Moves(**enumeration.MOVES[move], cell_period=1)
     sampler.pair_births.pairs = np.ascontiguousarray(np.transpose(np.triu_indices(6, 1)))

@@ -17,8 +17,8 @@ from parsimix.models.compat import groups_of
 from parsimix.models.layout import variables_of
 from parsimix.samplers import export
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.restore import restore
 from parsimix.samplers.rows import Rows
+from parsimix.samplers.warmup import restore
 
 X, TRUTH = blobs([[0, 0], [9, 0], [0, 9]])
 QUICK = {"draws": 40, "random_seed": 0, "progressbar": False}

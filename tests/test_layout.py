@@ -58,3 +58,23 @@ def test_a_move_sees_only_the_interface_of_a_component(move):
     assert not traits & {node.attr for node in used if ast.unparse(node.value) != "np"}
     asked = {node.attr for node in used if ast.unparse(node.value).endswith("component")}
     assert asked <= set(dir(interface.Component))
+
+
+def is_number(node):
+    return all(
+        not isinstance(part, ast.Name | ast.Call | ast.List | ast.Dict)
+        and isinstance(getattr(part, "value", 0), int | float)
+        for part in ast.walk(node)
+    )
+
+
+def test_every_named_number_has_a_comment():
+    bare = []
+    for module in (name for name in MODULES if not re.search(r"\.(plots|report)", name)):
+        text = MODULES[module].read_text(encoding="utf-8")
+        lines = ["", *text.splitlines()]
+        for node in ast.parse(text).body:
+            if isinstance(node, ast.Assign) and is_number(node.value):
+                line, above = lines[node.lineno], lines[node.lineno - 1]
+                bare += [] if "#" in line or above.startswith("#") else [f"{module}: {line}"]
+    assert not bare, "\n".join(bare)

@@ -239,8 +239,8 @@ def _edited_builder(monkeypatch, right, wrong):
     "family, right, wrong, named",
     [
         ("VVV", "scale.add(", "scale._replace(rate=3).add(", "'spread'"),
-        ("VVV", "value.add()", "value._replace(floor=1.1 * value.floor).add()", "'covariances'"),
-        ("VII", "value.add()", "value._replace(upper=2 * value.upper).add()", "'kappa'"),
+        ("VVV", "each.add()", "each._replace(floor=1.1 * each.floor).add()", "'covariances'"),
+        ("VII", "each.add()", "each._replace(upper=2 * each.upper).add()", "'kappa'"),
         ("VII", "pt.sqrt(kappa)", "kappa", "'means'"),
         ("EVE", "volume_scale / 2", "volume_scale", "'volume'"),
         ("VEI", "dof / 2, dof / 2", "dof / 2, dof", "'volumes'"),

@@ -115,9 +115,7 @@ def test_log_sums_match_scipy_over_many_patterns_and_blocks():
     gaussians = Gaussians(rng.normal(size=(3, 10)), roots @ roots.mT)
     rows = rng.normal(size=(700, 10))
     rows[::10][rng.random((70, 10)) < 0.3] = np.nan
-    result = np.empty((2, 700))
-    for chunk, sums in gaussians.log_sums(rows, np.array([0.2, 0.3, 0.5]), np.array([0, 1, 0])):
-        result[:, chunk] = sums
+    result = gaussians.log_sums(rows, np.array([0.2, 0.3, 0.5]), np.array([0, 1, 0]))
     for i in [*range(0, 700, 10), 1, 299, 699]:
         seen = ~np.isnan(rows[i])
         a, b, c = (

@@ -9,7 +9,7 @@ import pytest
 from folders import copy_package
 
 import parsimix as px
-from parsimix.samplers.resources import count_threads
+from parsimix.samplers.threads import count_threads
 
 
 def test_threads_keep_to_the_limits(monkeypatch):

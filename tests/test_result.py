@@ -8,9 +8,10 @@ import xarray as xr
 from synthetic_draws import blobs, fit_of, sampled_fit, shuffle_slots, without
 
 import parsimix as px
+from parsimix import result
 from parsimix.models.mixture import specify
 from parsimix.models.partitions.builtin import DirichletProcess
-from parsimix.result import Fit
+from parsimix.summaries.clusters.clustering import Clustering
 
 CENTRES = np.array([[0, 0], [9, 0], [0, 9]])
 X, TRUTH = blobs(CENTRES)
@@ -74,7 +75,8 @@ def test_k_summaries_count_the_draws(sampled):
 
 
 def test_prior_of_large_clusters_has_the_mean_that_ewens_formula_gives(sampled):
-    fit = Fit.from_draws(specify(DATA, partition=DirichletProcess(1.0)), sampled[0].idata)
+    mixture = specify(DATA, partition=DirichletProcess(1.0))
+    fit = result.fit_of(Clustering(mixture, sampled[1]))
     prior = fit.k_prior(10)
     # With alpha 1, the expected number of clusters of j rows is 1 / j.
     assert prior @ prior.index == pytest.approx(sum(1 / np.arange(10, len(X) + 1)), abs=0.12)
@@ -222,3 +224,14 @@ def test_a_split_cluster_is_covered_within_its_family(family):
     assert np.trace(np.linalg.solve(fit.covariances[0], own)) / 2 == pytest.approx(1, abs=0.1)
     shapes = fit.relabelled.posterior["shapes"].values
     np.testing.assert_allclose(shapes[:, :, 0], shapes[:, :, 1])
+
+
+def test_other_labels_regroup_every_summary(sampled):
+    fine = sampled[0]
+    coarse = result.fit_of(Clustering(fine.mixture, sampled[1], np.minimum(fine.labels, 1)))
+    assert coarse.n_clusters == 2 < fine.n_clusters and "2 clusters" in repr(coarse)
+    np.testing.assert_array_equal(coarse.predict(DATA), np.minimum(fine.predict(DATA), 1))
+    np.testing.assert_allclose(coarse.weights[1], fine.weights[1:].sum(), atol=0.01)
+    pooled = np.average(fine.means[1:], 0, fine.weights[1:])
+    np.testing.assert_allclose(coarse.means[1], pooled, atol=0.1)
+    assert coarse.membership().shape == (len(DATA), 2)

@@ -15,11 +15,13 @@ import xarray as xr
 from synthetic_draws import blobs, gibbs, without
 
 import parsimix as px
+from parsimix import result
 from parsimix.encoding import decode_index, encode_index
 from parsimix.models.compat import groups_of
 from parsimix.models.mixture import specify
 from parsimix.models.partitions.builtin import DirichletProcess, PitmanYor
-from parsimix.result import Fit, load
+from parsimix.result import load
+from parsimix.summaries.clusters.clustering import Clustering
 
 X, TRUTH = blobs([[0, 0], [8, 0]])
 DATA = pd.DataFrame(
@@ -42,7 +44,7 @@ def fit():
     groups = without(groups, "labels") | {
         "components": groups["posterior"][["labels"]].thin(draw=2)
     }
-    return Fit.from_draws(mixture, groups, comparison=RANKING)
+    return result.fit_of(Clustering(mixture, groups), comparison=RANKING)
 
 
 @pytest.fixture
@@ -82,7 +84,7 @@ def test_a_prior_of_the_users_own_is_described_and_keeps_its_k(fit, tmp_path):
     class Mine(DirichletProcess):
         pass
 
-    own = Fit.from_draws(specify(DATA, "VVV", Mine(2.0)), groups_of(fit.idata))
+    own = result.fit_of(Clustering(specify(DATA, "VVV", Mine(2.0)), groups_of(fit.idata)))
     own.save(tmp_path / "own.nc")
     loaded = load(tmp_path / "own.nc")
     assert "Mine" in repr(loaded)

@@ -11,6 +11,7 @@ import parsimix as px
 from parsimix.models.mixture import specify
 from parsimix.numerics.band import from_band
 from parsimix.numerics.tiles import Tiles, to_tiles
+from parsimix.samplers.clusters import sizes_of
 from parsimix.samplers.components.gaussian.moments import Moments
 from parsimix.samplers.iteration import Moves
 
@@ -86,7 +87,8 @@ def test_a_weight_below_the_discount_is_refused():
 
 def moments_of(x, weights, precisions, diagonal):
     """Of one shard, whose rows are all in slot 0. Slot 1 stays empty."""
-    data, moments = Tiles(to_tiles(x), *x.shape), Moments(x.shape[1], diagonal, 1)
+    data = Tiles(to_tiles(x), *x.shape)
+    moments = Moments(sizes_of(data) | {"width": 1 if diagonal else data.d})
     data.weigh(weights, precisions)
     data.power = 0.5
     moments.reserve(2, 0)

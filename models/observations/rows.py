@@ -55,10 +55,8 @@ class _MixtureDensity(Op):
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
         values, weights, means, spreads = (np.asarray(each, float) for each in inputs)
-        result = outputs[0][0] = np.empty(len(values))
         one_group = np.zeros(len(weights), np.int64)
-        for rows, log_sums in Gaussians(means, spreads).log_sums(values, weights, one_group):
-            result[rows] = log_sums[0]
+        outputs[0][0] = Gaussians(means, spreads).log_sums(values, weights, one_group)[0]
 
 
 def labels(

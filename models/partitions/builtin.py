@@ -9,12 +9,7 @@ import pymc as pm
 from scipy import stats
 from scipy.special import gammaincinv, gammaln
 
-from parsimix.models.hyperparameters import (
-    Learned,
-    as_numbers,
-    check_scalar,
-    is_variable,
-)
+from parsimix.models.hyperparameters import Learned, as_numbers, check_scalar, is_variable
 from parsimix.models.partitions.prior import PRIOR_DRAWS, PartitionPrior
 
 # Its mean of 1/2 expects about four clusters in 1,000 rows, and its mode at 0 keeps one plausible.
@@ -76,7 +71,7 @@ class PitmanYor(PartitionPrior):
         if self.alpha is not None:
             return {}
         alpha = previous.get("alpha", 1.0)
-        for _ in range(2):
+        for _ in range(2):  # a second update forgets the start, for `previous` may be empty
             opened = k - 1
             if self.discount:
                 chance = alpha / (alpha + self.discount * np.arange(1, k))
@@ -188,7 +183,7 @@ class MixtureOfFiniteMixtures(_Finite):
             components = k[:, None] + np.arange(extra)
             terms = _log_v_finite(n, k[:, None], components, self.concentration)
             terms += (components - 1) * math.log1p(-1 / self.mean_components)
-            if (terms[:, -1] < terms.max(axis=1) - 40).all():
+            if (terms[:, -1] < terms.max(axis=1) - 40).all():  # the rest would round away
                 return terms - math.log(self.mean_components)
             extra *= 2
         raise ValueError(f"{self!r} has too many components to sum over. Lower mean_components.")

@@ -9,13 +9,10 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import gammaln, logsumexp, softmax
 
-from parsimix.models.hyperparameters import (
-    Hyperparameters,
-    check_scalar,
-)
+from parsimix.models.hyperparameters import Hyperparameters, check_scalar
 from parsimix.models.partitions.stirling import log_cohesion, log_stirling
 
-PRIOR_DRAWS = 256
+PRIOR_DRAWS = 256  # which give a probability to within 0.03, each at the cost of a table
 # The weight of a component that does not exist is Gamma with this shape: zero, to any precision.
 _NO_WEIGHT = 1e-12
 
@@ -116,7 +113,7 @@ class PartitionPrior(Hyperparameters):
                 weights = self.log_v_table(n, key[1])[1:] + tables[key]
             if np.isnan(weights).any() or (most >= n and not np.isfinite(weights.max())):
                 raise ValueError(f"log_v of {self!r} gives NaN or no finite value for n={n}.")
-            if most >= n or weights[-1] < weights.max() - 30:
+            if most >= n or weights[-1] < weights.max() - 30:  # the rest is below 1e-13
                 return weights
             most *= 2
 

@@ -10,20 +10,19 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from parsimix.models.mixture import Mixture
+from parsimix.numerics.band import from_band
 from parsimix.numerics.tiles import to_tiles
 from parsimix.samplers import engine, export
 from parsimix.samplers.birth_proposals import tune_pair_births
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.components.gaussian.costs import scores_tiles_exactly
-from parsimix.samplers.components.gaussian.start import simulate
 from parsimix.samplers.hyperpriors import StandaloneHyperpriors
 from parsimix.samplers.iteration import Moves
 from parsimix.samplers.observations import Intervals
-from parsimix.samplers.restore import restore
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.warmup import warm_up
+from parsimix.samplers.warmup import restore, warm_up
 
-RUN_LENGTH = 5
+RUN_LENGTH = 5  # long enough for a fault to drift, short enough to leave many runs
 
 # Gives the lower and upper bounds that would be recorded for (n, d) standardised values.
 Recorder = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -45,15 +44,10 @@ def simulate_jointly(
     chain = Chain(priors.start(priors.initial_point)[0] if priors else mixture, rows, rng, n_slots)
     warm_up(chain, 0)
     everything = Moves(split_merges=2, split_period=1, births=4, blocked_sweep=True)
-    everything.collapsed_rows, everything.cell_period = (
-        rows.n * mixture.family.conjugate,
-        bool(recorder),
-    )
-    if scores_tiles_exactly(mixture.family):
-        everything.light_sweeps, everything.pair_births = 1, 2
-        everything.light_mass = np.exp(
-            0.5
-        )  # about as many clusters of a few rows are light as heavy
+    everything.collapsed_rows = rows.n * mixture.family.conjugate
+    everything.cell_period = recorder is not None
+    if scores_tiles_exactly(mixture.family):  # a mass of 1.6 parts clusters of a few rows evenly
+        everything.light_sweeps, everything.light_mass, everything.pair_births = 1, 1.6, 2
         tune_pair_births(chain)
     chain.follow(moves or everything)
     ends, data = [], []
@@ -66,7 +60,7 @@ def simulate_jointly(
         values = rows.standardize(start["x"])
         for step in range(RUN_LENGTH):
             if step:
-                values = simulate(chain.component, chain.clusters.labels[: rows.n], rng)
+                values = _new_data(chain)
             _set_data(chain, values, recorder)
             if priors:
                 point = priors.update(point, [chain], rng)
@@ -74,6 +68,15 @@ def simulate_jointly(
         ends.append(chain.snapshot(others=priors.named_values(point) if priors else None))
         data.append(rows.in_data_units(chain.data))
     return export.everything(rows, ends, n_slots, rng) | {"x": np.array(data)}
+
+
+def _new_data(chain: Chain) -> np.ndarray:
+    """Means are drawn afresh with the rows, since the two would otherwise pin each other."""
+    g, labels, d = chain.component, chain.clusters.labels[: chain.rows.n], chain.rows.d
+    noise = chain.rng.standard_normal((chain.n_clusters, d, 1))[labels] / g.prior.kappa**0.5
+    noise, roots = noise + chain.rng.standard_normal(noise.shape), g.roots[labels]
+    gaps = noise / roots if g.family.diagonal else np.linalg.solve(from_band(roots), noise)
+    return g.prior.mean + gaps[..., 0]
 
 
 def _set_data(chain: Chain, values: np.ndarray, recorder: Recorder | None) -> None:

@@ -16,8 +16,8 @@ from parsimix.models.variables import dimensions
 from parsimix.samplers.checks.simulation import RUN_LENGTH, simulate_jointly
 from parsimix.samplers.steps.truncation import choose_truncation
 
-LARGEST_Z = 4.5
-_FEWEST_EFFECTIVE = 30
+LARGEST_Z = 4.5  # an exact sampler then fails 1 in 1,000 checks of 150 statistics
+_FEWEST_EFFECTIVE = 30  # below this a z is not normal, and shows little
 _GOVERNED = ("K", "volume of row 0", "elongation", "place of row 0", "remoteness of row 0")
 
 

@@ -7,10 +7,7 @@ logarithms, and may leave out any factor that no label changes.
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics.compiler import kernel
-from parsimix.numerics.lanes import Lanes
-from parsimix.numerics.structs import Struct
-from parsimix.numerics.tiles import Tiles
+from parsimix.numerics import Lanes, Struct, Tiles, kernel
 from parsimix.samplers.observations import Observation
 from parsimix.samplers.partition import Partition
 

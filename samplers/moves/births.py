@@ -7,23 +7,18 @@ together though neither is likely alone, so pairs have a move of their own.
 
 import math
 
-import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics.compiler import kernel
-from parsimix.numerics.structs import PerSlot, Struct
+from parsimix.numerics import Struct, array, kernel
 from parsimix.numerics.variates import accumulate, below, log_uniform, pick, uniform
 from parsimix.samplers.clusters import Clusters
 from parsimix.samplers.row_densities import RowDensities
 
 
 class Births(Struct):
-    cumulative: ndarray  # chances of proposing each row
-    odds: PerSlot
-
-    def __init__(self, n: int) -> None:
-        self.cumulative, self.odds = np.arange(1.0, n + 1), np.zeros(0)
+    cumulative = array("n")  # chances of proposing each row
+    odds = array("slots")
 
     @kernel
     def run(self, clusters: Clusters, rng: Generator, attempts: int) -> None:
@@ -57,23 +52,17 @@ class Births(Struct):
     @kernel
     def _log_ratio(self, clusters: Clusters, rng: Generator, i: int, k: int) -> float:
         """All of the log ratio for row `i` alone in slot `k`, but the choice among singletons."""
-        cumulative = self.cumulative
-        chance = (cumulative[i] - (cumulative[i - 1] if i else 0.0)) / cumulative[
-            clusters.data.n - 1
-        ]
+        before, total = self.cumulative[i - 1] if i else 0.0, self.cumulative[clusters.data.n - 1]
+        chance = (self.cumulative[i] - before) / total
         log_ratio = _log_alone(clusters, rng, k) - math.log(chance)
         return log_ratio - _log_elsewhere(clusters, i, k, self.odds)
 
 
 class PairBirths(Struct):
-    pairs: ndarray  # (pairs, 2) rows that are proposed together
-    cumulative: ndarray  # their chances
-    log_odds: ndarray  # which `score` sets
-    odds: PerSlot
-
-    def __init__(self) -> None:
-        self.pairs = np.zeros((0, 2), np.int64)
-        self.cumulative, self.log_odds, self.odds = np.zeros((3, 0))
+    pairs = array(0, 2, dtype=int)  # rows that are proposed together
+    cumulative = array(0)  # their chances
+    log_odds = array(0)  # which `score` sets
+    odds = array("slots")
 
     @kernel
     def run(self, clusters: Clusters, rng: Generator, attempts: int) -> None:
@@ -107,10 +96,8 @@ class PairBirths(Struct):
             if clusters.halted:
                 return
             i, j = self.pairs[pair, 0], self.pairs[pair, 1]
-            elsewhere = densities.log_heavy.flat[i] + densities.log_heavy.flat[j]
-            self.log_odds[pair] = (
-                clusters.log_weight(rng, _propose(clusters, i, j), True) - elsewhere
-            )
+            alone = clusters.log_weight(rng, _propose(clusters, i, j), True)
+            self.log_odds[pair] = alone - densities.log_heavy.flat[i] - densities.log_heavy.flat[j]
 
 
 @kernel

@@ -7,22 +7,19 @@ labels are independent, and no empty component needs to exist.
 
 import math
 
-import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import lanes
-from parsimix.numerics.atomics import atomic_add, atomic_set
-from parsimix.numerics.compiler import inlined, kernel
-from parsimix.numerics.lanes import TILE, Lanes, broadcast, if_less, load, store
-from parsimix.numerics.structs import PerBlockAndSlot, PerSlot, Struct
+from parsimix.numerics import TILE, Lanes, Struct, array, inlined, kernel, lanes
+from parsimix.numerics.compiler import atomic_add, atomic_set
+from parsimix.numerics.lanes import broadcast, if_less, load, store
 from parsimix.numerics.variates import below
 from parsimix.samplers.clusters import Clusters
 from parsimix.samplers.row_densities import RowDensities
 
 _UNDERFLOW = 1e-280  # above the sum of any number of odds that `lanes.exp` has floored
-_TAKEN, _DONE = 0, 1
+_TAKEN, _DONE = 0, 1  # the counts of blocks in `progress`
 # Looks for the next sweep, a few hundred microseconds' worth: about the cost of sleeping instead.
 _PATIENCE = 50_000
 
@@ -31,13 +28,9 @@ class BlockedSweep(Struct):
     start: int  # the row that the circle starts from
     key: int  # of the rows' random numbers
     wants_help: bool
-    first: PerSlot  # how far round the circle each cluster first appears
-    odds: PerBlockAndSlot  # (TILE,); the last slot, which is a spare one, takes the new labels
-    progress: ndarray  # how many blocks are taken, and how many done
-
-    def __init__(self, blocks: int) -> None:
-        self.first, self.odds = np.zeros(0, np.int64), np.zeros((blocks, 0, TILE))
-        self.progress = np.full(2, blocks)
+    first = array("slots", dtype=int)  # how far round the circle each cluster first appears
+    odds = array("blocks", "slots", TILE)  # the last slot, a spare one, takes the new labels
+    progress = array(2, dtype=int, fill=2**62)  # none is left until a sweep begins
 
     def has_blocks_left(self) -> bool:
         return bool(self.progress[_TAKEN] < len(self.odds))

@@ -1,21 +1,16 @@
 """Latent values of missing and coarse cells, given each cluster's parameters."""
 
-import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics.compiler import kernel
-from parsimix.numerics.structs import Struct
+from parsimix.numerics import Struct, array, kernel
 from parsimix.numerics.variates import below, log_uniform
 from parsimix.samplers.clusters import Clusters
 from parsimix.samplers.observations import Observation, survey
 
 
 class LatentCells(Struct):
-    missing: ndarray  # the columns of one row
-
-    def __init__(self, d: int) -> None:
-        self.missing = np.zeros(d, np.int64)
+    missing = array("d", dtype=int)  # the columns of one row
 
     @kernel
     def run(self, clusters: Clusters, rng: Generator, seen: Observation, relabel: bool) -> None:

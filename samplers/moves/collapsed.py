@@ -2,21 +2,16 @@
 
 import math
 
-import numpy as np
 from numpy.random import Generator
 
-from parsimix.numerics.compiler import kernel
-from parsimix.numerics.structs import PerSlot, Struct
+from parsimix.numerics import Struct, array, kernel
 from parsimix.numerics.variates import accumulate, below, pick
 from parsimix.samplers.clusters import Clusters
 
 
 class CollapsedSweep(Struct):
-    odds: PerSlot
-    log_growth: PerSlot  # for a row of weight 1
-
-    def __init__(self) -> None:
-        self.odds, self.log_growth = np.zeros((2, 0))
+    odds = array("slots")
+    log_growth = array("slots")  # for a row of weight 1
 
     @kernel
     def run(self, clusters: Clusters, rng: Generator, n_rows: int) -> None:
@@ -39,9 +34,7 @@ class CollapsedSweep(Struct):
                 odds[k] = -math.inf if alone and k == old else self._log_odds(clusters, k, i)
             odds[end] = self._log_odds(clusters, empty, i) + clusters.log_opening(end - alone)
             # Odds that are not numbers would pick a new cluster, whether or not there is room.
-            if clusters.log_v[end - alone] == -math.inf or not math.isfinite(
-                accumulate(odds, end + 1)
-            ):
+            if not math.isfinite(accumulate(odds, end + 1) + clusters.log_v[end - alone]):
                 continue
             new = pick(rng, odds, end + 1)
             if new == old or (alone and new == end):
@@ -65,11 +58,8 @@ class CollapsedSweep(Struct):
     @kernel
     def _log_odds(self, clusters: Clusters, k: int, i: int) -> float:
         """Of row `i` being in cluster `k`, given the cluster's other rows."""
-        own, weight, log_prior = (
-            clusters.labels[i] == k,
-            clusters.data.weight(i),
-            self.log_growth[k],
-        )
+        own, weight = clusters.labels[i] == k, clusters.data.weight(i)
+        log_prior = self.log_growth[k]
         if own or weight != 1.0:
             log_prior = clusters.log_growth(clusters.size[k] - own * weight, weight)
         return log_prior + clusters.component.log_predictive(k, clusters.data, i, own)

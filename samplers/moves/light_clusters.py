@@ -7,14 +7,11 @@ with the heavy ones. Their parameters stay as they are, and so does each row's d
 
 import math
 
-import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.random import Generator
 
-from parsimix.numerics import lanes
-from parsimix.numerics.compiler import kernel
-from parsimix.numerics.lanes import TILE, if_less
-from parsimix.numerics.structs import PerSlot, Struct
+from parsimix.numerics import TILE, Struct, array, kernel, lanes
+from parsimix.numerics.lanes import if_less
 from parsimix.numerics.variates import accumulate, below, gamma, log_uniform, pick
 from parsimix.samplers.clusters import Clusters
 from parsimix.samplers.row_densities import RowDensities
@@ -22,10 +19,7 @@ from parsimix.samplers.row_densities import RowDensities
 
 class LightSweep(Struct):
     key: int  # of the rows' random numbers
-    odds: PerSlot
-
-    def __init__(self) -> None:
-        self.odds = np.zeros(0)
+    odds = array("slots")
 
     @kernel
     def run(self, clusters: Clusters, rng: Generator, densities: RowDensities, sweeps: int) -> None:

@@ -7,7 +7,7 @@ conditional instead (overrelaxation), which keeps a boundary moving the way it w
 
 from numpy.random import Generator
 
-from parsimix.numerics.compiler import kernel
+from parsimix.numerics import kernel
 from parsimix.samplers.clusters import Clusters
 
 

@@ -12,11 +12,9 @@ import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import lanes
-from parsimix.numerics.compiler import kernel
-from parsimix.numerics.lanes import TILE, if_less, load, store
-from parsimix.numerics.structs import PerSlot, Struct, zeros
-from parsimix.numerics.tiles import Tiles
+from parsimix.numerics import TILE, Struct, Tiles, array, kernel, lanes
+from parsimix.numerics.lanes import if_less, load, store
+from parsimix.numerics.structs import zeros
 from parsimix.numerics.variates import below, log_uniform, uniform
 from parsimix.samplers.clusters import Clusters
 
@@ -26,21 +24,19 @@ _GROWTH = 0.5
 # probability 1/2 each time that its rows double. That chance is part of the proposal density.
 # Fewer rows cost little, and would not yet show a gain.
 _FIRST_CHECKPOINT = 128
-_GAIN, _LEFT_CHANCE = 2, 3
+_GAIN, _LEFT_CHANCE = 2, 3  # rows of `scores`, after each side's log chance
 
 
 class SplitMerge(Struct):
-    members: ndarray  # rows grouped by cluster
-    starts: PerSlot  # of each cluster's group
-    pool: ndarray  # rows of the clusters being split or merged, the two anchors first
-    sides: ndarray  # the half that each row is given
+    members = array("n", dtype=np.int32)  # rows grouped by cluster
+    starts = array("slots", dtype=int)  # of each cluster's group
+    pool = array("n", dtype=np.int32)  # rows being split or merged, the two anchors first
+    sides = array("n", dtype=np.int8)  # the half that each row is given
     batch: Tiles  # one tile of the pool
-    scores: ndarray  # of the batch: the log chance of each side, then _GAIN and _LEFT_CHANCE
+    scores = array(4, TILE)  # of the batch
 
-    def __init__(self, n: int, d: int) -> None:
-        self.members, self.pool = np.zeros((2, n), np.int32)
-        self.starts, self.sides = np.zeros(0, np.int64), np.zeros(n, np.int8)
-        self.batch, self.scores = Tiles(zeros(d, TILE), TILE, d), zeros(4, TILE)
+    def __init__(self, sizes: dict[str, int]) -> None:
+        super().__init__(sizes, batch=Tiles(zeros(sizes["d"], TILE), TILE, sizes["d"]))
 
     @kernel
     def run(self, clusters: Clusters, rng: Generator, attempts: int) -> None:
@@ -192,9 +188,8 @@ class SplitMerge(Struct):
         store(scores, 0, to_left - both)
         store(scores, 1, to_right - both)
         store(scores, _GAIN, both - load(scores, 2))
-        store(
-            scores, _LEFT_CHANCE, if_less(to_left, to_right, lesser_odds, 1.0) / (1.0 + lesser_odds)
-        )
+        left_odds = if_less(to_left, to_right, lesser_odds, 1.0)
+        store(scores, _LEFT_CHANCE, left_odds / (1.0 + lesser_odds))
         log_chance = gain = 0.0
         for lane in range(len(rows)):
             if merging >= 0:
@@ -214,9 +209,8 @@ def _log_split_ratio(clusters: Clusters, rng: Generator, a: int, b: int, splitti
     total = clusters.log_opening(merged_k) - clusters.log_cohesion(clusters.size[whole])
     total -= clusters.log_weight(rng, whole, not splitting)
     for half in (a, b):
-        total += clusters.log_cohesion(clusters.size[half]) + clusters.log_weight(
-            rng, half, splitting
-        )
+        total += clusters.log_cohesion(clusters.size[half])
+        total += clusters.log_weight(rng, half, splitting)
     n = clusters.n_rows[whole]
     anchors = n * (n - 1.0) / (clusters.n_rows[a] * clusters.n_rows[b])
     return total + math.log(anchors * merged_k * merged_k / ((merged_k + 1.0) * (merged_k + 1.0)))

@@ -15,7 +15,7 @@ from parsimix.samplers.chain import Chain
 from parsimix.samplers.steps.density import log_densities
 
 _ROWS = ("labels", "cells", "x")  # these share out one density
-_WELL_CONDITIONED = 1e6
+_WELL_CONDITIONED = 1e6  # which leaves a density ten digits
 
 
 def _refuse(reason: str) -> NoReturn:

@@ -14,8 +14,7 @@ from parsimix.models.components.covariances import assemble, matrix_name, part_d
 from parsimix.models.components.resolved import resolve
 from parsimix.models.hyperparameters import Learned
 from parsimix.models.partitions.distributions import log_orders, log_sizes
-from parsimix.numerics import band, wishart
-from parsimix.numerics.compiler import entry
+from parsimix.numerics import band, entry, wishart
 from parsimix.numerics.stacks import Gaussians, roots_of
 from parsimix.samplers.chain import Chain
 
@@ -29,7 +28,10 @@ def log_densities(chain: Chain, point: Point) -> dict[str, float]:
     """
     mixture, prior = chain.mixture, chain.component.prior
     (n_slots, d), unit = point["means"].shape, mixture.scale
-    terms = _hyperparameters(chain, point) | _partition(chain, point) | _parts(chain, point)
+    learned = (each for each in resolve(mixture) if isinstance(each, Learned))
+    terms = {each.name: each.log_density(point[each.name]) for each in learned}
+    terms |= mixture.partition.log_latent(chain.latent) | _partition(chain, point)
+    terms |= _parts(chain, point)
 
     means, whole = point["means"], assemble(np, mixture.family, dict(point), n_slots, d)
     center = mixture.center + unit * prior.mean
@@ -44,37 +46,26 @@ def log_densities(chain: Chain, point: Point) -> dict[str, float]:
 
 
 def _gaussian(rows: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> float:
-    found = Gaussians(mean[None], spread[None]).log_sums(rows, np.ones(1), np.zeros(1, np.int64))
-    return sum(log_densities.sum() for _, log_densities in found)
-
-
-def _hyperparameters(chain: Chain, point: Point) -> dict[str, float]:
-    learned = (each for each in resolve(chain.mixture) if isinstance(each, Learned))
-    terms = {each.name: each.log_density(point[each.name]) for each in learned}
-    return chain.mixture.partition.log_latent(chain.latent) | terms
+    return Gaussians(mean[None], spread[None]).log_sums(rows, np.ones(1), np.zeros(1, int)).sum()
 
 
 def _partition(chain: Chain, point: Point) -> dict[str, float]:
     prior = chain.mixture.partition.conditional(chain.latent)
     sizes = np.bincount(point["labels"], minlength=len(point["means"]))
-    occupied = sizes[sizes > 0]
     if variables.breaks_sticks(chain.mixture):
         log_weights = np.log(variables.stick_weights(np, point["sticks"])[sizes > 0])
         sticks = stats.expon.logpdf(point["sticks"], scale=1 / vars(prior)["alpha"]).sum()
-        return {"sticks": sticks, "x": occupied @ log_weights}
-    orders = log_orders(sizes)
+        return {"sticks": sticks, "x": sizes[sizes > 0] @ log_weights}
     return {
         "real_sizes": log_sizes(prior, sizes),
         "log_masses": stats.loggamma.logpdf(point["log_masses"], prior.weight_shapes(sizes)).sum(),
-        "x": -orders,
+        "x": -log_orders(sizes),
     }
 
 
 def _parts(chain: Chain, point: Point) -> dict[str, float]:
     family, prior, unit = chain.mixture.family, chain.component.prior, chain.mixture.scale
-    scale = prior.scale * (
-        band.to_band(np.outer(unit, unit)) if family.full else unit[:, None] ** 2
-    )
+    scale = prior.scale * (band.to_band(np.outer(unit, unit)) if family.full else np.c_[unit**2])
     if prior.of_spread.learned:  # the point may have rotated axes in another order
         scale[:, 0] = prior.dof * point["spread"] * unit**2
     scales = {

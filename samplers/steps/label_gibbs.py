@@ -24,9 +24,9 @@ from pytensor.tensor import TensorVariable
 
 Point = dict[str, np.ndarray]
 
-_UNOWNED = -1
-_PROBE_POINTS = 4
-_PROBE_LABELLINGS = 8
+_UNOWNED = -1  # for an element that no label is known to change
+_PROBE_POINTS = 4  # probes only fail early, since every draw is verified too
+_PROBE_LABELLINGS = 8  # at each of them
 
 
 class LabelGibbs(BlockedStep):
@@ -111,7 +111,7 @@ class _Conditional:
         self._function = model.compile_fn(
             [*n_components, *terms.values()], inputs=model.value_vars, on_unused_input="ignore"
         )
-        self._tolerance = 1000 * np.finfo(config.floatX).eps
+        self._tolerance = 1000 * np.finfo(config.floatX).eps  # for the order of a long sum
         self._owners = np.empty(0, dtype=int)
 
     def draw(self, point: Point, rng: np.random.Generator) -> np.ndarray:

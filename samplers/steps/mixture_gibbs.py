@@ -21,8 +21,8 @@ from parsimix.samplers.rows import Rows
 from parsimix.samplers.steps.audit import DensityCheck, audit
 from parsimix.samplers.warmup import warm_up
 
-_BATCH_WORK = 2e7
-_PILOT_DRAWS, _CHECKED_DRAWS = 9, 2
+_BATCH_WORK = 2e7  # outweighs one export, and keeps the progress bar moving
+_PILOT_DRAWS, _CHECKED_DRAWS = 9, 2  # a majority for each row's slot; checks are slow
 
 
 class MixtureGibbs(BlockedStep):
@@ -48,7 +48,7 @@ class MixtureGibbs(BlockedStep):
     """
 
     name = "mixture_gibbs"
-    default_tune_steps = 200
+    default_tune_steps = 200  # the warm-up does the rest; these are for other steps
     stats_dtypes_shapes: dict[str, Any] = {
         **dict.fromkeys(export.STATISTICS, (np.float64, [])),
         "truncated": (bool, []),

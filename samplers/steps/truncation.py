@@ -12,10 +12,10 @@ from parsimix.models.variables import breaks_sticks, label_dtype
 from parsimix.samplers.run import Run
 from parsimix.samplers.trace import slot_bytes
 
-_LARGE_TRACE = 1e9
-_USUAL_DRAWS = 4 * 2000
+_LARGE_TRACE = 1e9  # bytes, which PyMC copies more than once
+_USUAL_DRAWS = 4 * 2000  # a long run of four chains
 _SLOW_CHECKS = 20_000  # values in a draw; PyMC's checks take one or two milliseconds for each
-_PILOT_ROWS = 10_000
+_PILOT_ROWS = 10_000  # K grows only as their logarithm, and `choose_truncation` adds room
 
 
 def pilot_k(mixture: Mixture) -> int:
@@ -36,7 +36,7 @@ def pilot_k(mixture: Mixture) -> int:
 def choose_truncation(mixture: Mixture, k: int) -> int:
     """Components enough for the prior, and for a posterior with about `k` clusters."""
     n, partition = mixture.shape[0], mixture.partition
-    many = math.ceil(1.25 * k + 4 * math.sqrt(k) + 2)
+    many = math.ceil(1.25 * k + 4 * math.sqrt(k) + 2)  # a quarter more, and four Poisson deviations
     if not breaks_sticks(mixture):
         most = min(n, max(many + 16, int(partition.prior_k(n).cumsum().searchsorted(1 - 1e-5)) + 2))
         allowed = np.flatnonzero(np.isfinite(partition.from_prior()[0].log_v_table(n, most)))

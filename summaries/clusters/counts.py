@@ -9,8 +9,8 @@ from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.summaries.draws import Draws
 from parsimix.summaries.intervals import tails
 
-_SIMULATIONS = 1024
-_MAX_SIMULATED_ROWS = 20_000
+_SIMULATIONS = 1024  # which give a probability to within 0.016
+_MAX_SIMULATED_ROWS = 20_000  # beyond this they are too slow to wait for
 
 
 def k_posterior(draws: Draws, min_size: float = 1) -> pd.Series:
@@ -29,7 +29,7 @@ def simulate_k_prior(prior: PartitionPrior, n_rows: int, min_size: float) -> pd.
     a large one, provided that the smallest cluster to count still has enough rows in it.
     """
     share = _as_rows(min_size, n_rows) / n_rows
-    rows = min(n_rows, max(1000, int(20 / share)))
+    rows = min(n_rows, max(1000, int(20 / share)))  # 20 rows make a cluster's share smooth
     if rows > _MAX_SIMULATED_ROWS:
         raise ValueError(
             f"The prior of clusters this small is too slow to simulate for {n_rows:,} rows. "

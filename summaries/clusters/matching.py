@@ -9,7 +9,7 @@ from parsimix.summaries.clusters.point_partition import number_by_size
 
 # Well below one half, near which the loss itself starts to keep a real cluster.
 _FEW = 0.25
-_STRAYS = 4
+_STRAYS = 4  # so few rows would give no mean or covariance of their own
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from parsimix.summaries.clusters.loss_kernels import (
-    UNPLACED,
-    Tables,
-    add_merge_overlaps,
-    move,
-    sweep,
-)
+from parsimix.summaries.clusters.losses import UNPLACED, Tables, add_merge_overlaps, move, sweep
 from parsimix.summaries.clusters.partitions import Partitions, tally
 
 LOSSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -26,9 +20,9 @@ LOSSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 _SCOUTING_DRAWS = 200  # starts are explored on this many draws, and finished on all
-_STARTS = 12
-_FINALISTS = 3
-_KICKS = 12
+_STARTS = 12  # of the order of SALSO's 16 runs
+_FINALISTS = 3  # scouting ranks optima only roughly, so the best few are finished
+_KICKS = 12  # for each start; each costs about two sweeps
 _WORK = 3e7  # atoms × draws × attempts: large problems get fewer attempts
 
 
@@ -37,19 +31,8 @@ def point_partition(
 ) -> np.ndarray:
     """Search for the partition of least expected loss.
 
-    The search is random with a fixed seed, so the same draws always give the same answer.
-
-    Parameters
-    ----------
-    partitions : Partitions
-    loss : {"vi", "binder"}, default "vi"
-    most : int, optional
-        The most clusters allowed. There are never more than in the largest draw.
-
-    Returns
-    -------
-    ndarray of shape (n_rows,)
-        Labels, with 0 for the largest cluster.
+    It has at most `most` clusters, never more than the largest draw, and 0 labels the largest. The
+    search is random with a fixed seed, so the same draws always give the same answer.
     """
     rng = np.random.default_rng(0)
     n_atoms, n_draws = partitions.codes.shape

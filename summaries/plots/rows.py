@@ -66,7 +66,7 @@ def plot_density(clustering: Clustering, wanted: Any, prob: float, ax: Any) -> A
     columns = scene.choose_columns(wanted, 2, strict=True)
     if len(columns) == 2:
         return _plot_contours(scene, columns, clustering.predictive, ax)
-    band = marginal_band(clustering.draws, scene.table, columns[0], None, prob)
+    band = marginal_band(clustering.draws, scene.table, scene.table.columns[columns[0]], None, prob)
     return _plot_band(scene, columns[0], band, prob, ax)
 
 

@@ -5,10 +5,8 @@ import math
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import band, normal, variates
-from parsimix.numerics.compiler import inlined, kernel
+from parsimix.numerics import Tiles, band, inlined, kernel, normal, variates
 from parsimix.numerics.normal import LOG_2PI
-from parsimix.numerics.tiles import Tiles
 from parsimix.samplers.components.gaussian.state import GaussianState
 from parsimix.samplers.observations import COARSE, Observation
 
@@ -52,10 +50,8 @@ def draw_coarse(
     band.multiply(root, g.gap, white)
     for j in range(len(root)):
         if seen.kind(i, j) == COARSE:
-            old, (above, sd) = (
-                values[start + j, lane],
-                _given_others(root, white, j, data.factors(i)[1]),
-            )
+            above, sd = _given_others(root, white, j, data.factors(i)[1])
+            old = values[start + j, lane]
             values[start + j, lane] = new = seen.draw(rng, i, j, old - above, sd)
             for offset in range(min(root.shape[1], len(root) - j)):
                 white[j + offset] += root[j + offset, offset] * (new - old)

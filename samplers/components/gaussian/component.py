@@ -2,20 +2,11 @@
 
 from numpy.random import Generator
 
-from parsimix.numerics import band, lanes, normal
-from parsimix.numerics.compiler import inlined, kernel
-from parsimix.numerics.tiles import Tiles
-from parsimix.samplers.components.gaussian import (
-    cells,
-    evidence,
-    hyperparameters,
-    parameters,
-    predictive,
-    ratios,
-    rotations,
-    shapes,
-    shared,
-)
+from parsimix.numerics import Tiles, band, inlined, kernel, lanes, normal
+from parsimix.samplers.components.gaussian import cells, evidence, parameters, predictive, shared
+from parsimix.samplers.components.gaussian.hyperparameters import draw_dof, draw_kappa, draw_spread
+from parsimix.samplers.components.gaussian.ratios import log_shared_ratio
+from parsimix.samplers.components.gaussian.rotations import update_rotation
 from parsimix.samplers.components.gaussian.state import GaussianState
 from parsimix.samplers.components.interface import Component
 from parsimix.samplers.partition import Partition
@@ -23,6 +14,8 @@ from parsimix.samplers.partition import Partition
 
 class Gaussian(GaussianState, Component):
     log_evidence = evidence.log_evidence
+    propose = parameters.propose
+    draw = parameters.draw
     prepare_predictive = predictive.prepare_predictive
     log_predictive = predictive.log_predictive
     log_predictives = predictive.log_predictives
@@ -34,14 +27,14 @@ class Gaussian(GaussianState, Component):
     log_coarse_ratio = cells.log_coarse_ratio
     refresh = shared.refresh
     log_shared_prior = shared.log_shared_prior
-    log_shared_ratio = ratios.log_shared_ratio
+    log_shared_ratio = log_shared_ratio
 
     @kernel
     def update(self, rng: Generator, partition: Partition, first: bool) -> None:
         """The paper's Gibbs scan. The means are integrated out until their turn, near the end."""
         K, drawn, prior = partition.K, partition.drawn, self.prior
         if first and prior.of_dof.learned:
-            hyperparameters.draw_dof(self, rng, partition)
+            draw_dof(self, rng, partition)
         for k in range(K):
             if partition.halted:
                 return
@@ -49,7 +42,7 @@ class Gaussian(GaussianState, Component):
                 parameters.note_mean_noise(self, k)
             parameters.draw_covariance(self, rng, k, drawn[k])
         if self.shared_rotation:
-            rotations.update(self, rng, self.rotation, 0, K)
+            update_rotation(self, rng, self.rotation, 0, K)
         if self.shared_volume:
             shared.draw_volume(self, rng, K)
         if not self.own_matrix:
@@ -57,32 +50,19 @@ class Gaussian(GaussianState, Component):
         if self.own_volume:
             shared.trade_size(self, rng, K)
         if prior.of_spread.learned:
-            hyperparameters.draw_spread(self, rng, K)
+            draw_spread(self, rng, K)
         shared.refresh(self)
         for k in range(K):
             parameters.draw_mean(self, rng, k, drawn[k])
         if prior.of_kappa.learned:
-            hyperparameters.draw_kappa(self, rng, K)
-
-    @kernel
-    def draw(self, rng: Generator, k: int) -> None:
-        parameters.draw_conjugate(self, rng, k, False)
-        parameters.draw_mean(self, rng, k, False)
-
-    @kernel
-    def propose(self, rng: Generator, k: int, fresh: bool) -> float:
-        if self.shared_volume:
-            evidence.set_matrix_squares(self, k)
-            return shapes.propose(self, rng, k, fresh)
-        return rotations.propose(self, rng, k, fresh) if self.own_rotation else 0.0
+            draw_kappa(self, rng, K)
 
     @inlined
     def log_density(self, k: int, data: Tiles, i: int) -> float:
         data.subtract(i, self.means[k], self.gap)
         distance = band.multiply(self.roots[k], self.gap, self.white)
-        return self.log_peaks[k] - 0.5 * distance * (
-            data.precisions.flat[i] if data.weighted else 1.0
-        )
+        precision = data.precisions.flat[i] if data.weighted else 1.0
+        return self.log_peaks[k] - 0.5 * distance * precision
 
     @inlined
     def log_densities(self, k: int, data: Tiles, tile: int) -> lanes.Lanes:
@@ -93,14 +73,9 @@ class Gaussian(GaussianState, Component):
 
     @kernel
     def copy(self, source: int, target: int) -> None:
-        for numbers in (
-            self.exponent,
-            self.precision,
-            self.volumes,
-            self.matrix_sizes,
-            self.log_peaks,
-        ):
+        for numbers in (self.exponent, self.precision, self.volumes, self.matrix_sizes):
             numbers[target] = numbers[source]
+        self.log_peaks[target] = self.log_peaks[source]
         for vectors in (self.average, self.means, self.centers):
             band.copy(vectors[source], vectors[target])
         for matrices in (self.scatter, self.matrix_roots, self.rotations, self.roots):

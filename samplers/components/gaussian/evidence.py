@@ -8,8 +8,7 @@ import math
 
 from numpy import ndarray
 
-from parsimix.numerics import band, givens, wishart
-from parsimix.numerics.compiler import kernel
+from parsimix.numerics import band, givens, kernel
 from parsimix.numerics.normal import LOG_2PI
 from parsimix.numerics.wishart import LOG_PI
 from parsimix.samplers.components.gaussian import shapes
@@ -51,9 +50,7 @@ def set_matrix_squares(g: GaussianState, k: int) -> None:
 def own_matrix_posterior(g: GaussianState, k: int) -> float:
     """Set `matrix_squares` to the posterior scale of cluster `k`'s matrix; return the dof."""
     set_matrix_squares(g, k)
-    return wishart.add_prior(
-        g.spherical, g.prior.dof, g.prior.scale, g.exponent[k], g.matrix_squares
-    )
+    return g.prior.add_to(g.matrix_squares, g.exponent[k])
 
 
 @kernel

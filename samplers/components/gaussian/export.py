@@ -9,8 +9,7 @@ from numpy.random import Generator
 
 from parsimix.models.components.covariances import assemble, matrix_name, part_dims
 from parsimix.models.mixture import Mixture
-from parsimix.numerics import band, wishart
-from parsimix.numerics.compiler import entry
+from parsimix.numerics import band, entry, wishart
 from parsimix.samplers.components.gaussian.state import GaussianState
 
 _OWN = ("means", "matrix_roots", "matrix_sizes", "volumes", "rotations")
@@ -90,9 +89,8 @@ def to_variables(
         rotations[occupied] = own("rotations")
     if family.rotated:
         # The signs of the axes mean nothing, so each axis points along its largest entry.
-        rotations *= np.sign(
-            rotations.max(-2, keepdims=True) + rotations.min(-2, keepdims=True) + 1e-300
-        )
+        extremes = rotations.max(-2, keepdims=True) + rotations.min(-2, keepdims=True)
+        rotations *= np.where(extremes < 0, -1, 1)
 
     matrices = _keep_positive(factors @ factors.mT) if full else factors**2
     matrix = matrices[..., 0] if family.spherical else matrices
@@ -119,9 +117,5 @@ def to_variables(
     noise *= np.sqrt(traces[0] / traces[1] / shared("kappa")[:, None])[..., None]
     means = shared("mean")[:, None] * unit + noise
     means[occupied] = own("means") * unit
-
-    return {
-        "means": means + mixture.center,
-        "variances" if family.diagonal else "covariances": whole,
-        **parts,
-    }
+    whole_name = "variances" if family.diagonal else "covariances"
+    return {"means": means + mixture.center, whole_name: whole, **parts}

@@ -4,8 +4,7 @@ import math
 
 from numpy.random import Generator
 
-from parsimix.numerics import band
-from parsimix.numerics.compiler import kernel
+from parsimix.numerics import band, kernel
 from parsimix.numerics.variates import gamma, log_uniform, normal, uniform
 from parsimix.samplers.components.gaussian.evidence import log_evidence
 from parsimix.samplers.components.gaussian.shared import log_shared_prior, refresh

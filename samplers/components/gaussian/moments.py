@@ -1,13 +1,9 @@
 """The weighted mean and scatter of each cluster's rows."""
 
-import numpy as np
 from numpy import ndarray
 
-from parsimix.numerics import band, lanes
-from parsimix.numerics.compiler import inlined, kernel
-from parsimix.numerics.lanes import TILE, if_less, load
-from parsimix.numerics.structs import PerBlockAndSlot, PerSlot, zeros
-from parsimix.numerics.tiles import Tiles
+from parsimix.numerics import TILE, Tiles, array, band, inlined, kernel, lanes
+from parsimix.numerics.lanes import if_less, load
 from parsimix.samplers.components.interface import Statistics
 
 _MOST_SHRINKING = 1e6  # of a scatter in one step, which leaves it ten digits
@@ -19,28 +15,22 @@ class Moments(Statistics):
     A covariance learns from `exponent` rows, and a mean from `precision` rows.
     """
 
-    exponent: PerSlot
-    precision: PerSlot
-    average: PerSlot  # (d,)
-    scatter: PerSlot  # (d, width), stored as in `band`
+    exponent = array("slots")
+    precision = array("slots")
+    average = array("slots", "d")
+    scatter = array("slots", "d", "width")  # stored as in `band`
     prior_scatter: float  # beside which a loss of digits may not matter
 
-    # Tallies, with rows taken as gaps from `average`
-    more_exponent: PerBlockAndSlot
-    more_precision: PerBlockAndSlot
-    gap_sums: PerBlockAndSlot
-    gap_products: PerBlockAndSlot
+    # tallies, with rows taken as gaps from `average`
+    more_exponent = array("blocks", "slots")
+    more_precision = array("blocks", "slots")
+    gap_sums = array("blocks", "slots", "d")
+    gap_products = array("blocks", "slots", "d", "width")
 
-    gap: ndarray  # scratch (d,)
-    batches: ndarray  # scratch (blocks, d + 1, TILE): a tile of rows, and how much each counts
-
-    def __init__(self, d: int, diagonal: bool, blocks: int) -> None:
-        matrix = (d, 1 if diagonal else d)
-        self.exponent, self.precision = np.zeros((2, 0))
-        self.average, self.scatter = np.zeros((0, d)), np.zeros((0, *matrix))
-        self.more_exponent, self.more_precision = np.zeros((2, blocks, 0))
-        self.gap_sums, self.gap_products = np.zeros((blocks, 0, d)), np.zeros((blocks, 0, *matrix))
-        self.gap, self.batches = np.zeros(d), zeros(blocks, d + 1, TILE)
+    # scratch
+    gap = array("d")
+    batches = array("blocks", "d", TILE)
+    counts = array("blocks", TILE)  # how much each row of a batch counts
 
     @kernel
     def clear(self, k: int) -> None:
@@ -70,11 +60,11 @@ class Moments(Statistics):
             mask = rows[lane] >> 31
             data.gather(rows[lane] ^ mask, batch, lane)
             exponent, precision = data.factors(rows[lane] ^ mask)
-            more, batch[d, lane] = more + (mask | 1) * exponent, (mask | 1) * precision
+            more, self.counts[block, lane] = more + (mask | 1) * exponent, (mask | 1) * precision
         if self.precision[k] == 0.0 and self.more_precision[block, k] == 0.0:
             for j in range(d):  # gaps from one of the rows keep their digits
                 average[j] = batch[j, 0]
-        counts = if_less(lanes.counting(), len(rows), load(batch, d), 0.0)
+        counts = if_less(lanes.counting(), len(rows), load(self.counts, block), 0.0)
         self.more_exponent[block, k] += more
         self.more_precision[block, k] += lanes.total(counts)
         for j in range(d):
@@ -107,12 +97,8 @@ class Moments(Statistics):
     @kernel
     def merge(self, k: int, other: "Moments", j: int) -> None:  # type: ignore[override]
         """The update of Chan, Golub and LeVeque (1979). Either slot may be empty."""
-        mine, theirs, average, gap = (
-            self.precision[k],
-            other.precision[j],
-            self.average[k],
-            self.gap,
-        )
+        mine, theirs = self.precision[k], other.precision[j]
+        average, gap = self.average[k], self.gap
         if theirs == 0.0:
             return
         self.exponent[k] += other.exponent[j]

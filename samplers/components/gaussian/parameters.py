@@ -8,8 +8,7 @@ import math
 
 from numpy.random import Generator
 
-from parsimix.numerics import band, givens, normal, variates, wishart
-from parsimix.numerics.compiler import kernel
+from parsimix.numerics import band, givens, kernel, normal, variates, wishart
 from parsimix.samplers.components.gaussian import evidence, rotations, shapes
 from parsimix.samplers.components.gaussian.state import GaussianState
 
@@ -52,7 +51,7 @@ def draw_covariance(g: GaussianState, rng: Generator, k: int, mirror: bool) -> N
         evidence.set_matrix_squares(g, k)
         shapes.update(g, rng, k)
     if g.own_rotation:
-        rotations.update(g, rng, g.rotations[k], k, k + 1)
+        rotations.update_rotation(g, rng, g.rotations[k], k, k + 1)
 
 
 @kernel
@@ -74,3 +73,17 @@ def draw_mean(g: GaussianState, rng: Generator, k: int, mirror: bool) -> None:
         mean[j] += noise[j]
     band.multiply(root, mean, g.centers[k])
     g.log_peaks[k] = normal.log_peak(root)
+
+
+@kernel
+def draw(g: GaussianState, rng: Generator, k: int) -> None:
+    draw_conjugate(g, rng, k, False)
+    draw_mean(g, rng, k, False)
+
+
+@kernel
+def propose(g: GaussianState, rng: Generator, k: int, fresh: bool) -> float:
+    if g.shared_volume:
+        evidence.set_matrix_squares(g, k)
+        return shapes.propose(g, rng, k, fresh)
+    return rotations.propose(g, rng, k, fresh) if g.own_rotation else 0.0

@@ -13,10 +13,8 @@ import math
 
 from numpy.random import Generator
 
-from parsimix.numerics import band, givens, lanes, normal
-from parsimix.numerics.compiler import inlined, kernel
+from parsimix.numerics import Tiles, band, givens, inlined, kernel, lanes, normal
 from parsimix.numerics.normal import LOG_2PI
-from parsimix.numerics.tiles import Tiles
 from parsimix.numerics.variates import uniform
 from parsimix.numerics.wishart import LOG_PI
 from parsimix.samplers.components.gaussian import evidence
@@ -138,11 +136,8 @@ def prepare_allocation(g: GaussianState, k: int, whole: int) -> None:
     predictive, d, c = g.predictive, len(g.gap), g.prior.kappa + g.precision[k]
     if predictive.borrows_variances or g.own_rotation:
         # The prior is some imagined rows, with half the whole's covariance, or half its variances.
-        correlated, root, scatter = (
-            not predictive.borrows_variances,
-            predictive.root[k],
-            g.scatter[whole],
-        )
+        root, scatter = predictive.root[k], g.scatter[whole]
+        correlated = not predictive.borrows_variances
         rows = _BORROWED_ROWS * (1 if correlated else d)
         share, dof = 0.5 * rows / g.exponent[whole], rows + g.exponent[k]
         band.combine(1.0, g.scatter[k], share * correlated, scatter, root)

@@ -4,14 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from numpy import ndarray
 
 from parsimix.models.components.resolved import ResolvedPrior
 from parsimix.models.hyperparameters import Learned
-from parsimix.numerics import band, wishart
-from parsimix.numerics.compiler import kernel
-from parsimix.numerics.structs import Struct
+from parsimix.numerics import Struct, array, band, kernel, wishart
 
 _FIRST_KAPPA = 1e-3  # so weak that the first means follow their rows
 
@@ -39,40 +36,28 @@ class Prior(Struct):
     """
 
     spherical: bool
-    mean: ndarray
+    mean = array("d")
     kappa: float
     dof: float
-    scale: ndarray
-    spread: ndarray
+    scale = array("d", "matrix_width")
+    spread = array("d", fill=1)
     of_kappa: Hyperprior
     of_dof: Hyperprior
     of_spread: Hyperprior
 
     # which `refresh` sets
-    factor: ndarray  # Cholesky's, of the scale
+    factor = array("d", "matrix_width")  # Cholesky's, of the scale
     log_normalizer: float
     volume_scale: float  # the geometric mean of the scale's diagonal
 
-    def __init__(self, resolved: ResolvedPrior, spherical: bool, full: bool) -> None:
-        d = len(resolved.mean)
-        self.spherical, self.mean, self.spread = spherical, np.zeros(d), np.ones(d)
-        self.scale, self.factor = np.zeros((2, d, d if full else 1))
-        self.of_kappa, self.of_dof, self.of_spread = Hyperprior(), Hyperprior(), Hyperprior()
-        self.kappa = _FIRST_KAPPA
-        if isinstance(resolved.dof, Learned):
-            self.dof = resolved.dof.floor + resolved.dof.shape / resolved.dof.rate
-        self.take(resolved)
-
     def take(self, resolved: ResolvedPrior) -> None:
-        """Take on the fixed values, which must be numbers. Learned ones stay as they are."""
+        """Take on the fixed values, which must be numbers. Learned ones stay, once started."""
         self.mean[:], kappa, dof, scale = resolved
         self.of_kappa.take(kappa)
         self.of_dof.take(dof)
         self.of_spread.take(scale)
-        if not self.of_kappa.learned:
-            self.kappa = kappa
-        if not self.of_dof.learned:
-            self.dof = dof
+        self.kappa = (self.kappa or _FIRST_KAPPA) if self.of_kappa.learned else kappa
+        self.dof = (self.dof or dof.floor + dof.shape / dof.rate) if self.of_dof.learned else dof
         if not self.of_spread.learned:
             self.scale[:] = band.to_band(scale) if scale.ndim == 2 else scale[:, None]
 
@@ -106,3 +91,12 @@ class Prior(Struct):
     @kernel
     def log_normalizer_at(self, dof: float, half_log_determinant: float) -> float:
         return wishart.log_normalizer(self.spherical, dof, half_log_determinant, self.scale)
+
+    @kernel
+    def add_to(self, squares: ndarray, n: float) -> float:
+        """Turn the `squares` of `n` rows into the matrix's posterior scale; return its dof."""
+        if not self.spherical:
+            band.combine(1.0, squares, 1.0, self.scale, squares)
+            return self.dof + n
+        band.fill(squares, self.scale[0, 0] + band.trace(squares))  # one variance sees all columns
+        return self.dof + n * len(squares)

@@ -2,8 +2,7 @@
 
 import math
 
-from parsimix.numerics import wishart
-from parsimix.numerics.compiler import kernel
+from parsimix.numerics import kernel, wishart
 from parsimix.numerics.variates import log_gamma_density
 from parsimix.samplers.components.gaussian import hyperparameters, rotations, shared
 from parsimix.samplers.components.gaussian.state import GaussianState

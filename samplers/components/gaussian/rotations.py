@@ -8,8 +8,7 @@ import math
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import band, givens
-from parsimix.numerics.compiler import inlined, kernel
+from parsimix.numerics import band, givens, inlined, kernel
 from parsimix.numerics.variates import gamma, normal, von_mises
 from parsimix.samplers.components.gaussian.evidence import set_squares
 from parsimix.samplers.components.gaussian.state import GaussianState
@@ -51,16 +50,16 @@ def plane_posterior(g: GaussianState, j: int, m: int, start: int, stop: int) -> 
 
 
 @kernel
-def update(g: GaussianState, rng: Generator, rotation: ndarray, start: int, stop: int) -> None:
-    """Gibbs update of the `rotation` that clusters `start` to `stop` share, plane by plane."""
-    view_from_axes(g, rotation, start, stop)
-    for j in range(len(rotation)):
-        for m in range(j + 1, len(rotation)):
+def update_rotation(g: GaussianState, rng: Generator, axes: ndarray, start: int, stop: int) -> None:
+    """Gibbs update of the rotation `axes` that clusters `start` to `stop` share, plane by plane."""
+    view_from_axes(g, axes, start, stop)
+    for j in range(len(axes)):
+        for m in range(j + 1, len(axes)):
             along, across = plane_posterior(g, j, m, start, stop)
             deviation = von_mises(rng, math.sqrt(along * along + across * across))
             angle = 0.5 * (math.atan2(across, along) + deviation)
             cos, sin = math.cos(angle), math.sin(angle)
-            givens.rotate(rotation[:, j], rotation[:, m], cos, sin)
+            givens.rotate(axes[:, j], axes[:, m], cos, sin)
             for k in range(start, stop):
                 givens.rotate_symmetric(g.rotation_scratch.squares[k], j, m, cos, sin)
 
@@ -98,7 +97,8 @@ def propose(g: GaussianState, rng: Generator, k: int, fresh: bool) -> float:
     precisions, eigenvalues = scratch.precisions, scratch.eigenvalues
     set_squares(g, k)
     givens.unpack(g.squares, values)
-    givens.set_identity(vectors)
+    for position in range(d * d):
+        vectors.flat[position] = position % (d + 1) == 0  # the identity
     givens.diagonalize(values, vectors, 0, d, _JACOBI_PASSES)
     _rank_axes(g, k)
     log_density = 0.0

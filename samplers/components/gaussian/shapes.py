@@ -11,8 +11,7 @@ import math
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import band, wishart
-from parsimix.numerics.compiler import inlined, kernel
+from parsimix.numerics import band, inlined, kernel, wishart
 from parsimix.numerics.variates import log_uniform
 from parsimix.samplers.components.gaussian.state import GaussianState
 

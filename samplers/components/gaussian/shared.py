@@ -4,8 +4,7 @@ import math
 
 from numpy.random import Generator
 
-from parsimix.numerics import band, wishart
-from parsimix.numerics.compiler import kernel
+from parsimix.numerics import band, kernel, wishart
 from parsimix.numerics.variates import gamma, log_gamma_density, log_uniform, normal
 from parsimix.samplers.components.gaussian import shapes
 from parsimix.samplers.components.gaussian.evidence import set_matrix_squares
@@ -40,7 +39,7 @@ def matrix_posterior(g: GaussianState, K: int) -> float:
         set_matrix_squares(g, k)
         band.combine(1.0, pooled, 1.0 / g.volumes[k], g.matrix_squares, pooled)
         n += g.exponent[k]
-    return wishart.add_prior(g.spherical, g.prior.dof, g.prior.scale, n, pooled)
+    return g.prior.add_to(pooled, n)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """First values for the Gaussian component's parameters: guessed, or those of a stored draw."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -28,24 +29,19 @@ def guess(g: GaussianState, K: int) -> None:
         g.volume = np.exp(np.log(variances).mean())
 
 
-def restore(
-    g: GaussianState, mixture: Mixture, draw: Mapping[str, np.ndarray], slots: np.ndarray
-) -> None:
+def restore(g: GaussianState, mixture: Mixture, draw: Mapping[str, Any], slots: np.ndarray) -> None:
     """Take the components `slots` of a draw of the model's variables: the inverse of `export`."""
     family, unit, K = g.family, mixture.scale, len(slots)
 
-    def roots(name: str, chosen: np.ndarray | None, full: bool) -> np.ndarray:
-        stored = draw[name][chosen]
-        if full:
+    def roots(stored: np.ndarray) -> np.ndarray:
+        if stored.ndim == 3:
             return roots_of(stored / np.outer(unit, unit))
         return roots_of(stored.reshape(len(stored), -1) / unit**2)
 
     g.prior.set_learned(draw)
     g.means[:K] = (draw["means"][slots] - mixture.center) / unit
-    g.roots[:K] = roots(
-        "variances" if family.diagonal else "covariances", slots, not family.diagonal
-    )
-    matrices = roots(matrix_name(family), slots if g.own_matrix else None, family.full)
+    g.roots[:K] = roots(draw["variances" if family.diagonal else "covariances"][slots])
+    matrices = roots(draw[matrix_name(family)][slots if g.own_matrix else None])
     if g.own_volume:
         g.volumes[:K] = draw["volumes"][slots]
     if g.shared_volume:
@@ -57,13 +53,3 @@ def restore(
         g.rotations[:K] = draw["rotations"][slots]
     elif g.shared_rotation:
         g.rotation[:] = draw["rotation"]
-
-
-def simulate(g: GaussianState, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Rows for these labels. Means are drawn afresh with them, or each would pin the other."""
-    n, d = len(labels), len(g.gap)
-    noise = rng.standard_normal((labels.max() + 1, d, 1))[labels] / g.prior.kappa**0.5
-    noise += rng.standard_normal((n, d, 1))
-    roots = g.roots[labels]
-    gaps = noise / roots if g.family.diagonal else np.linalg.solve(from_band(roots), noise)
-    return g.prior.mean + gaps[..., 0]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-UNPLACED = -1
+UNPLACED = -1  # the label of an atom that is in no cluster yet
 
 
 class Tables(NamedTuple):
