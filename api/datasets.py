@@ -192,7 +192,7 @@ def _shapes(letter: str, n_clusters: int, n_columns: int, rng: np.random.Generat
 def _orientations(
     letter: str, n_clusters: int, n_columns: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Give each cluster's axes, turned well away from the columns and from other clusters'."""
+    """Give each cluster's axes, rotated well away from the columns and from other clusters'."""
     frames = [np.eye(n_columns)]
     for _ in range({"I": 0, "E": 1, "V": n_clusters}[letter]):
         candidates = _rotations(_CANDIDATES, n_columns, rng)

@@ -99,3 +99,27 @@ def diagonalize(values: ndarray, vectors: ndarray, start: int, stop: int, passes
                     rotate_frame(values, vectors, j, m, cos / length, sin / length)
         if settled:
             return
+
+
+@kernel
+def best_direction(squares: ndarray, roots: ndarray, j: int, m: int) -> tuple[float, float]:
+    """Take groups' `squares` (k, d, d) and diagonal `roots` (k, d, 1), both on shared axes.
+
+    Rotating axes `j` and `m` by t adds ``along cos 2t + across sin 2t``, less `along`, to their
+    Gaussian log-likelihood. So 2t is von Mises, and this returns `along` and `across`.
+    """
+    along = across = 0.0
+    for k in range(len(squares)):
+        contrast = 0.5 * (roots[k, m, 0] * roots[k, m, 0] - roots[k, j, 0] * roots[k, j, 0])
+        along += 0.5 * contrast * (squares[k, j, j] - squares[k, m, m])
+        across += contrast * squares[k, j, m]
+    return along, across
+
+
+@kernel
+def rotate_axes(axes: ndarray, squares: ndarray, j: int, m: int, angle: float) -> None:
+    """Rotate two columns of `axes`, and keep each of `squares` on them."""
+    cos, sin = math.cos(angle), math.sin(angle)
+    rotate(axes[:, j], axes[:, m], cos, sin)
+    for k in range(len(squares)):
+        rotate_symmetric(squares[k], j, m, cos, sin)

@@ -45,10 +45,7 @@ class _Part:
     """A field that holds an array or a struct. Python reads it as a plain attribute."""
 
     def __init__(self, dims: Any = None, dtype: Any = float, fill: float = 0) -> None:
-        self.dims, self.dtype, self.fill = dims, dtype, fill
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+        self.dims, self.dtype, self.fill, self.name = dims, dtype, fill, ""
 
     def new(self, sizes: Mapping[str, int]) -> np.ndarray:
         values = zeros(*(sizes.get(dim, dim) for dim in self.dims), dtype=self.dtype)
@@ -98,11 +95,13 @@ class Struct:
         for name, hint in hints.items():
             if hint in _SCALARS:
                 setattr(cls, name, _scalar(cls._offsets[name], hint))
-            elif not isinstance(hint, _Part):
-                setattr(cls, name, part := _Part())
+            else:
+                setattr(cls, name, part := hint if isinstance(hint, _Part) else _Part())
                 part.name = name
 
     def __init__(self, sizes: Mapping[str, int] | None = None, **fields: Any) -> None:
+        if unknown := fields.keys() - self._hints.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)}.")
         sizes = {"slots": 0, **(sizes or {})}
         for name, hint in self._hints.items():
             if name not in fields and hint not in _SCALARS:

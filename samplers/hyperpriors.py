@@ -49,15 +49,9 @@ def slice_sample(
 class Hyperpriors:
     """The PyMC variables behind the hyperparameters of one or more mixtures.
 
-    Parameters
-    ----------
-    model : pymc.Model
-    mixtures : sequence of (Mixture, dict)
-        Each mixture, and the model's name for each of its `variables`.
-    own : sequence
-        The mixtures' own random variables in `model`, whose densities the kernels replace.
-    sampled : sequence, optional
-        The value variables to update; by default all. Others are read from the point.
+    Each of `mixtures` comes with the model's name for each of its `variables`. `own` are the
+    mixtures' own random variables, whose densities the kernels replace. The value variables in
+    `sampled`, by default all, are updated; others are read from the point.
     """
 
     def __init__(

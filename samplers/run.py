@@ -29,7 +29,7 @@ def check_memory(mixture: Mixture, chains: int, draws: int) -> None:
     """Refuse a run that this machine cannot hold, before it allocates anything."""
     (n, d), family = mixture.shape, mixture.family
     slots = min(n, 9 * min(n, 4000) ** 0.5 + 24)  # room for the start from many clusters
-    matrices = 4 * slots * d * (1 if family.diagonal else d)
+    matrices = 5 * slots * d * (1 if family.diagonal else d)
     state = 8 * (4 * n * d + chains * (n * (d + 6) + matrices))
     kept = chains * (draws * (1500 + 8 * d) + trace.FEWEST_KEPT * 30 * trace.slot_bytes(mixture))
     if state + kept < _ALWAYS_FITS:
@@ -108,15 +108,9 @@ class _Worker:
 class Run:
     """Chains on `mixture` that sample on demand. The arguments alone fix every draw.
 
-    After an interrupt its draws remain, but it cannot advance again.
-
-    Parameters
-    ----------
-    settings : dict
-        ``chains``; ``tune``, the draws to discard after the warm-up, or None for 20 to 100 by their
-        cost; ``seed``; and ``cores``, of which those beyond one for each chain share the rows.
-    earlier : dict of Dataset, optional
-        The groups of a run to go on from.
+    `settings` has ``chains``; ``tune``, the draws to discard after the warm-up, or None for 20 to
+    100 by their cost; ``seed``; and ``cores``, of which those beyond one a chain share the rows.
+    It goes on from any `earlier` groups. An interrupt leaves its draws, and ends it for good.
     """
 
     def __init__(

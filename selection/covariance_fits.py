@@ -4,11 +4,13 @@ Orientation, shape and volume are each maximised once, given the other two, so f
 closed form converge along with EM itself.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from parsimix.models.components.families import Family
+from parsimix.numerics import entry, givens
 
 
 class Ellipsoids(NamedTuple):
@@ -48,19 +50,15 @@ def _fit_axes(family: Family, scatters: np.ndarray, previous: Ellipsoids) -> np.
     if shape == "E" or previous.axes is None:
         shared = np.linalg.eigh((scatters / _volumes(previous.variances)[..., None]).sum(axis=0))[1]
     else:
-        shared = _turn_shared(previous.axes[0], scatters, 1 / previous.variances)
+        shared = previous.axes[0].copy()
+        _rotate_to_best(shared, shared.T @ scatters @ shared, previous.variances[..., None] ** -0.5)
     return np.broadcast_to(shared, scatters.shape)
 
 
-def _turn_shared(axes: np.ndarray, scatters: np.ndarray, precisions: np.ndarray) -> np.ndarray:
-    """Give every pair of axes its best angle, as Jacobi's method does; disjoint pairs at once."""
-    axes, d = axes.copy(), len(axes)
-    for total in range(d):
-        j = np.flatnonzero(np.arange(d) < (total - np.arange(d)) % d)
-        m = (total - j) % d
-        turned, contrast = axes.T @ scatters @ axes, precisions[:, m] - precisions[:, j]
-        along = (contrast * (turned[:, j, j] - turned[:, m, m])).sum(axis=0)
-        angle = 0.5 * np.arctan2(2 * (contrast * turned[:, j, m]).sum(axis=0), along)
-        cos, sin, first, second = np.cos(angle), np.sin(angle), axes[:, j], axes[:, m]
-        axes[:, j], axes[:, m] = cos * first + sin * second, cos * second - sin * first
-    return axes
+@entry
+def _rotate_to_best(axes: np.ndarray, squares: np.ndarray, roots: np.ndarray) -> None:
+    """Give every pair of axes in turn its best angle, as Jacobi's method does."""
+    for j in range(len(axes)):
+        for m in range(j + 1, len(axes)):
+            along, across = givens.best_direction(squares, roots, j, m)
+            givens.rotate_axes(axes, squares, j, m, 0.5 * math.atan2(across, along))

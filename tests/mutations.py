@@ -24,6 +24,8 @@ MIRROR = "test_sweeps.py::test_mirrored_parameters_follow_their_conditional"
 WEIGHTED = "test_weights.py::test_a_weighted_row_is_copies_that_keep_together[VVV]"
 POWERED = "test_weights.py::test_a_powered_likelihood"
 TOGETHER = "test_weights.py::test_weights_a_power_and_precisions_together[VVV]"
+LIGHT_WEIGHTED = "test_weights.py::test_light_sweeps_of_weighted_rows_at_length"
+RATIO = "test_weights.py::test_a_predictive_is_a_ratio_of_evidences[VVV-False]"
 WEIGHTED_CELL = "test_weights.py::test_a_latent_cell_of_a_weighted_row"
 OTHER = "test_another_component.py::test_each_move_follows_the_posterior"
 
@@ -43,7 +45,7 @@ MUTANTS = {
                   f"{ALONE}[EVV]"),
     "shape": ("*/*/shapes", " - (new - old))", " - 0.5 * (new - old))", SHAPE),
     "new_rotation": ("*/*/rotations", "extra * math.log(abs(cos))", "0.0", f"{ALONE}[EEV]"),
-    "rotation": ("*/*/rotations", "across += contrast", "across -= contrast", f"{ALONE}[VVE]"),
+    "rotation": ("../numerics/givens", "across += con", "across -= con", f"{ALONE}[VVE]"),
     "mirror_gamma": ("../numerics/variates", "(3.0 * shape - 1.0)", "(3.0 * shape - 3.0)", MIRROR),
     "mirror_mean": ("*/*/parameters", "]) * math.sqrt(g.prior.kappa + ", "]) * math.sqrt(", MIRROR),
     "kappa": ("*/*/hyperparameters", "shape + 0.5 * K", "shape + 1 + 0.5 * K", f"{JOINT}[13-VVV]"),
@@ -64,13 +66,13 @@ MUTANTS = {
     "weight_growth": ("partition", "cohesion(size + weight)", "cohesion(size + 1.0)", WEIGHTED),
     "weight_blocked": ("moves/blocked", "score * load(data.weights, tile)", "score", WEIGHTED),
     "weight_births": ("clusters", "return data.weight(i) * (", "return (", WEIGHTED),
-    "weight_light": ("moves/light_clusters", "data.weight(i) * clusters", "clusters", WEIGHTED),
+    "weight_light": ("moves/light_clusters", "data.weight(i) * clusters", "clusters",
+                     LIGHT_WEIGHTED),
     "weight_missing": ("moves/cells", "data.weight(i) * (", "(", f"{WEIGHTED_CELL}[missing]"),
     "weight_rounded": ("*/*/cells", "sqrt(p * precision)", "sqrt(precision)",
                        f"{WEIGHTED_CELL}[rounded]"),
     "power_blocked": ("moves/blocked", "data.power * component", "component", f"{POWERED}[VVV]"),
-    "power_predictive": ("*/*/predictive", "g.full and exponent == 1.0", "g.full",
-                         f"{POWERED}[VVV]"),
+    "power_predictive": ("*/*/predictive", "g.full and e == 1.0", "g.full", RATIO),
     "precision": ("*/*/evidence", "(prior.kappa + g.precision[k]))\n    if",
                   "(prior.kappa + g.exponent[k]))\n    if", TOGETHER),
 }
@@ -86,7 +88,7 @@ def is_caught(file, right, wrong, test):
         command = [sys.executable, "-m", "pytest", "-q", "--tb=line", f"tests/{test}"]
         environment = os.environ | {"PYTHONPATH": folder}
         run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    return run.returncode == 1 and "AssertionError" in run.stdout
+    return run.returncode == 1 and "assert" in run.stdout.lower()
 
 
 if __name__ == "__main__":

@@ -50,6 +50,14 @@ def test_imports_make_no_circle():
     assert set(order) == MODULES.keys()
 
 
+def test_editors_find_every_module():
+    """A new module of api/, or a new folder, needs a link in .typing/parsimix."""
+    linked = {path.name for path in (ROOT / ".typing" / "parsimix").iterdir()}
+    assert linked >= {path.name for path in (ROOT / "api").glob("*.py")} | {*FOLDERS.values()} - {
+        "api"
+    }
+
+
 @pytest.mark.parametrize("move", MOVES)
 def test_a_move_sees_only_the_interface_of_a_component(move):
     assert not [name for name in imported(move) if re.search(r"\.(moves|models|gaussian)\.", name)]

@@ -8,12 +8,15 @@ from scipy.special import logsumexp
 from test_enumeration import FAMILIES, PRIORS, Case, moves_for, sample_with
 
 import parsimix as px
+from parsimix.models.components.families import find_family
 from parsimix.models.mixture import specify
 from parsimix.numerics.band import from_band
 from parsimix.numerics.tiles import Tiles, to_tiles
+from parsimix.samplers.chain import Chain
 from parsimix.samplers.clusters import sizes_of
 from parsimix.samplers.components.gaussian.moments import Moments
 from parsimix.samplers.iteration import Moves
+from parsimix.samplers.rows import Rows
 
 WEIGHTS = np.array([2, 1, 1, 1, 2, 1])
 PRECISIONS = np.array([1, 0.3, 1, 3, 1, 1])
@@ -48,6 +51,33 @@ def test_weights_a_power_and_precisions_together(family):
     case = Case(family, 3, exponents=0.7 * WEIGHTS, precisions=PRECISIONS)
     counting = {"weights": WEIGHTS, "power": 0.7, "precisions": PRECISIONS}
     assert_each_move_follows(case, family, case.log_marginals + log_prior(WEIGHTS), **counting)
+
+
+def test_light_sweeps_of_weighted_rows_at_length():
+    """The blocked sweep that they need does much of their work, and hides a small fault."""
+    case = Case("VVV", 2, exponents=0.3 * WEIGHTS)
+    mixture = specify(case.x, "VVV", PRIORS["py"][0], **case.options, resolution=0)
+    moves = Moves(births=1, blocked_sweep=True, light_sweeps=4, light_mass=4)
+    labels = sample_with(mixture, moves, 20_000, WEIGHTS, power=0.3)
+    enumeration.assert_follows(labels, case.log_marginals + log_prior(WEIGHTS))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if find_family(name).conjugate])
+def test_a_predictive_is_a_ratio_of_evidences(family, weighted):
+    mixture = specify(px.datasets.blobs(6, 4, random_seed=0).data, family)
+    chain = Chain(mixture, Rows(mixture), np.random.default_rng(0))
+    component, data, chain.data.power = chain.component, chain.data, 0.4
+    if weighted:
+        data.weigh(1.3 * WEIGHTS, PRECISIONS[::-1])
+    chain.set_labels(np.array([0, 0, 0, 0, 1, 1]))
+    chain.guess_parameters()
+    component.prepare_predictive(0, data.power)
+    joining, without = component.log_predictive(0, data, 4, False), component.log_evidence(0)
+    component.add(0, data, 4, 1)
+    component.prepare_predictive(0, data.power)
+    assert joining == pytest.approx(component.log_evidence(0) - without, abs=1e-9)
+    assert joining == pytest.approx(component.log_predictive(0, data, 4, True), abs=1e-9)
 
 
 def test_the_enumeration_counts_an_exponent_as_copies():

@@ -107,7 +107,7 @@ def _statistics(
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Scalars that cover the hyperparameters, the partition, and occupied and empty components.
 
-    None depends on the numbers of components, or on the order and signs of turned axes.
+    None depends on the numbers of components, or on the order and signs of rotated axes.
     """
     labels, x = found["labels"].astype(int), found["x"]
     draw, own, empty = np.arange(len(labels)), labels[:, 0], found["sizes"] == 0

@@ -33,17 +33,15 @@ def _dof(g: GaussianState, exponent: float) -> float:
 
 
 @kernel
-def _log_peak(g: GaussianState, others: float, c: float, exponent: float, p: float) -> float:
-    """The constant above, in a cluster whose other rows have a total exponent of `others`."""
-    d, before, after = len(g.gap), _dof(g, others), _dof(g, others + exponent)
-    total = 0.5 * d * math.log(c / (c + p))
-    if after == math.inf:
-        return total - 0.5 * d * exponent * LOG_2PI
-    if g.own_volume or (g.full and exponent == 1.0):  # for one row, d gamma ratios telescope
-        total += math.lgamma(0.5 * after) - math.lgamma(0.5 * (after - d * exponent))
-    else:
-        total += g.prior.log_normalizer_at(before, 0.0) - g.prior.log_normalizer_at(after, 0.0)
-    return total - 0.5 * d * exponent * LOG_PI
+def _log_peak(g: GaussianState, dof: float, c: float, e: float, p: float, joint: bool) -> float:
+    """The constant above. With `joint` it is a multivariate Student's, whatever the family."""
+    d = len(g.gap)
+    total = 0.5 * d * (math.log(c / (c + p)) - e * (LOG_PI if dof < math.inf else LOG_2PI))
+    if dof == math.inf:
+        return total
+    if joint or g.spherical or g.own_volume or (g.full and e == 1.0):  # d ratios telescope
+        return total + math.lgamma(0.5 * dof) - math.lgamma(0.5 * (dof - d * e))
+    return total + g.prior.log_normalizer_at(dof - e, 0.0) - g.prior.log_normalizer_at(dof, 0.0)
 
 
 @kernel
@@ -70,12 +68,12 @@ def _set_root(g: GaussianState, k: int) -> None:
 @kernel
 def prepare_predictive(g: GaussianState, k: int, power: float) -> None:
     _set_root(g, k)
-    predictive, others, c = g.predictive, g.exponent[k], g.prior.kappa + g.precision[k]
-    predictive.dof[k], predictive.shrinkage[k] = _dof(g, others + power), power * c / (c + power)
-    log_root = power * predictive.log_root[k]
-    predictive.log_peak[k] = log_root + _log_peak(g, others, c, power, power)
-    others, c = max(others - power, 0.0), g.prior.kappa + max(g.precision[k] - power, 0.0)
-    predictive.log_peak_without[k] = log_root + _log_peak(g, others, c, power, power)
+    predictive, c = g.predictive, g.prior.kappa + g.precision[k]
+    dof, log_root = _dof(g, g.exponent[k] + power), power * predictive.log_root[k]
+    predictive.dof[k], predictive.shrinkage[k] = dof, power * c / (c + power)
+    predictive.log_peak[k] = log_root + _log_peak(g, dof, c, power, power, False)
+    dof, c = _dof(g, max(g.exponent[k], power)), g.prior.kappa + max(g.precision[k] - power, 0.0)
+    predictive.log_peak_without[k] = log_root + _log_peak(g, dof, c, power, power, False)
 
 
 @kernel
@@ -83,11 +81,12 @@ def log_predictive(g: GaussianState, k: int, data: Tiles, i: int, own: bool) -> 
     """A row's `own` cluster is not factorised again without it: the determinant lemma serves."""
     predictive, gap, white, (exponent, p) = g.predictive, g.gap, g.white, data.factors(i)
     others, c = g.exponent[k] - own * exponent, g.prior.kappa + (g.precision[k] - own * p)
+    dof = _dof(g, others + exponent)
     peak = predictive.log_peak_without[k] if own else predictive.log_peak[k]
     if data.weighted:
-        peak = exponent * predictive.log_root[k] + _log_peak(g, others, c, exponent, p)
+        peak = exponent * predictive.log_root[k] + _log_peak(g, dof, c, exponent, p, False)
     factor = -p * (c + p) / c if own else p * c / (c + p)
-    power = 0.5 * _dof(g, others) if own else -0.5 * _dof(g, others + exponent)
+    power = 0.5 * _dof(g, others) if own else -0.5 * dof
     data.subtract(i, predictive.mean[k], gap)
     distance = band.multiply(predictive.root[k], gap, white)
     if math.isinf(power):
@@ -149,7 +148,4 @@ def prepare_allocation(g: GaussianState, k: int, whole: int) -> None:
         _set_root(g, k)
         dof = _dof(g, g.exponent[k]) - (d - 1 if g.full and g.own_matrix else 0)
     predictive.dof[k], predictive.shrinkage[k] = dof + d, c / (c + 1.0)
-    peak = 0.5 * d * (math.log(c / (c + 1.0)) - (LOG_PI if dof < math.inf else LOG_2PI))
-    if dof < math.inf:
-        peak += math.lgamma(0.5 * (dof + d)) - math.lgamma(0.5 * dof)
-    predictive.log_peak[k] = predictive.log_root[k] + peak
+    predictive.log_peak[k] = predictive.log_root[k] + _log_peak(g, dof + d, c, 1.0, 1.0, True)

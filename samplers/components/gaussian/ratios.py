@@ -2,7 +2,7 @@
 
 import math
 
-from parsimix.numerics import kernel, wishart
+from parsimix.numerics import givens, kernel, wishart
 from parsimix.numerics.variates import log_gamma_density
 from parsimix.samplers.components.gaussian import hyperparameters, rotations, shared
 from parsimix.samplers.components.gaussian.state import GaussianState
@@ -44,10 +44,11 @@ def log_shared_ratio(g: GaussianState, partition: Partition) -> float:
 def _log_rotation_ratio(g: GaussianState, K: int) -> float:
     """Plane by plane. Reordering the axes gives d! equal modes, fewer if they run together."""
     rotations.view_from_axes(g, g.rotation, 0, K)
+    squares, roots = g.rotation_scratch.squares[:K], g.rotation_scratch.roots[:K]
     total = math.lgamma(len(g.gap) + 1.0)
     for j in range(len(g.gap)):
         for m in range(j + 1, len(g.gap)):
-            along, across = rotations.plane_posterior(g, j, m, 0, K)
+            along, across = givens.best_direction(squares, roots, j, m)
             x = math.sqrt(along * along + across * across)
             # log I0(x), by a formula with the right slope at 0 and the right limit.
             log_bessel = x - 0.25 * math.log(1.0 + 4.0 * x + 4.0 * math.pi**2 * x**3 / (x + 0.5))

@@ -8,7 +8,7 @@ import math
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import band, givens, inlined, kernel
+from parsimix.numerics import band, givens, kernel
 from parsimix.numerics.variates import gamma, normal, von_mises
 from parsimix.samplers.components.gaussian.evidence import set_squares
 from parsimix.samplers.components.gaussian.state import GaussianState
@@ -37,31 +37,16 @@ def view_from_axes(g: GaussianState, rotation: ndarray, start: int, stop: int) -
         givens.cross_product(rotation, scratch.values, scratch.squares[k])
 
 
-@inlined
-def plane_posterior(g: GaussianState, j: int, m: int, start: int, stop: int) -> tuple[float, float]:
-    """Twice a further angle between axes `j` and `m` is von Mises, with this natural parameter."""
-    roots, squares = g.rotation_scratch.roots, g.rotation_scratch.squares
-    along = across = 0.0
-    for k in range(start, stop):
-        contrast = 0.5 * (roots[k, m, 0] * roots[k, m, 0] - roots[k, j, 0] * roots[k, j, 0])
-        along += 0.5 * contrast * (squares[k, j, j] - squares[k, m, m])
-        across += contrast * squares[k, j, m]
-    return along, across
-
-
 @kernel
 def update_rotation(g: GaussianState, rng: Generator, axes: ndarray, start: int, stop: int) -> None:
     """Gibbs update of the rotation `axes` that clusters `start` to `stop` share, plane by plane."""
     view_from_axes(g, axes, start, stop)
+    squares, roots = g.rotation_scratch.squares[start:stop], g.rotation_scratch.roots[start:stop]
     for j in range(len(axes)):
         for m in range(j + 1, len(axes)):
-            along, across = plane_posterior(g, j, m, start, stop)
+            along, across = givens.best_direction(squares, roots, j, m)
             deviation = von_mises(rng, math.sqrt(along * along + across * across))
-            angle = 0.5 * (math.atan2(across, along) + deviation)
-            cos, sin = math.cos(angle), math.sin(angle)
-            givens.rotate(axes[:, j], axes[:, m], cos, sin)
-            for k in range(start, stop):
-                givens.rotate_symmetric(g.rotation_scratch.squares[k], j, m, cos, sin)
+            givens.rotate_axes(axes, squares, j, m, 0.5 * (math.atan2(across, along) + deviation))
 
 
 @kernel
