@@ -14,26 +14,14 @@ from parsimix.models.mixture import Mixture
 
 @dataclass(eq=False)
 class Mark:
-    """How a mixture was laid into a model.
-
-    Attributes
-    ----------
-    prefix : str
-        What a nested model puts before each name.
-    free : list of str
-        Plain names of the mixture's own free variables.
-    hyperparameters : dict
-        The model's name for each of `Mixture.variables`.
-    fingerprints : dict
-        For each of the mixture's variables, a digest of how it was built.
-    """
+    """How a mixture was laid into a model."""
 
     mixture: Mixture
     truncation: int
-    prefix: str
-    free: list[str] = field(default_factory=list)
-    hyperparameters: dict[str, str] = field(default_factory=dict)
-    fingerprints: dict[str, int] = field(default_factory=dict)
+    prefix: str  # what a nested model puts before each name
+    free: list[str] = field(default_factory=list)  # plain names of its own free variables
+    hyperparameters: dict[str, str] = field(default_factory=dict)  # names of `Mixture.variables`
+    fingerprints: dict[str, int] = field(default_factory=dict)  # of how each variable was built
 
 
 def marks_of(model: Any) -> list[Mark]:

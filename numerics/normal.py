@@ -2,7 +2,7 @@
 
 import math
 
-from numpy import ndarray
+from numpy import ndarray, uintp
 
 from parsimix.numerics import band
 from parsimix.numerics.compiler import inlined, kernel
@@ -51,40 +51,33 @@ def slope(root: ndarray, white: ndarray, j: int) -> float:
     """Derivative of half the squared distance along column `j`, given ``white = root @ gap``."""
     total = 0.0
     for offset in range(min(root.shape[1], len(root) - j)):
-        total += root[j + offset, offset] * white[j + offset]
+        total += root[uintp(j + offset), offset] * white[uintp(j + offset)]
     return total
 
 
 class Conditional(Struct):
     """The distribution of a row's missing cells given the others, which `condition` sets.
 
-    Their precision is ``factor @ factor.T``, and ``inv(factor.T) @ shift`` is how far their
-    conditional mean lies from their mean.
+    Their precision is ``factor @ factor.T``, and ``inv(factor.T) @ shift`` leads from their present
+    values to their conditional mean.
     """
 
     factor = array("d", "width")
     shift = array("d")
-    white = array("d")
 
     @kernel
-    def condition(self, root: ndarray, gap: ndarray, missing: ndarray) -> tuple[float, float]:
-        """Take a row's `gap` from the mean, whose columns `missing` become zero.
-
-        Returns the squared distance of the other cells, and the log determinant of `factor`.
-        """
-        factor, shift = self.factor[: len(missing)], self.shift
+    def condition(self, root: ndarray, white: ndarray, missing: ndarray) -> tuple[float, float]:
+        """Give the squared distance that going there saves, and the log determinant of `factor`."""
+        factor, shift, excess = self.factor[: len(missing)], self.shift, 0.0
         for a in range(len(missing)):
-            gap[missing[a]] = 0.0
-        distance = band.multiply(root, gap, self.white)
-        for a in range(len(missing)):
-            shift[a] = -slope(root, self.white, missing[a])
+            shift[a] = -slope(root, white, missing[a])
             for offset in range(min(a + 1, root.shape[1])):
                 factor[a, offset] = band.precision_entry(root, missing[a], missing[a - offset])
         log_determinant = band.factor(factor)
         band.solve(factor, shift)
         for a in range(len(missing)):
-            distance -= shift[a] * shift[a]
-        return distance, log_determinant
+            excess += shift[a] * shift[a]
+        return excess, log_determinant
 
     @kernel
     def solve(self, count: int) -> None:

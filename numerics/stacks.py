@@ -110,6 +110,7 @@ def batches(values: ndarray, n_results: int) -> Iterator[Batch]:
 
 class _Scratch(normal.Conditional):
     gap = array("d")
+    white = array("d")
     missing = array("d", dtype=int)
 
 
@@ -154,8 +155,10 @@ def _complete(
         mean, total, count = means[which[i]], totals[min(i, len(totals) - 1)], 0
         for j in range(len(gap)):
             gap[j], missing[count] = rows[i, j] - mean[j], j
-            count += math.isnan(gap[j])
-        given.condition(roots[which[i]], gap, missing[:count])
+            if math.isnan(gap[j]):
+                gap[j], count = 0.0, count + 1
+        band.multiply(roots[which[i]], gap, given.white)
+        given.condition(roots[which[i]], given.white, missing[:count])
         given.solve(count)
         root = given.factor[:count]
         band.invert(root)  # now a root of the precision, so that its `precision` is the covariance

@@ -143,10 +143,10 @@ def log_gamma_density(value: float, shape: float, rate: float) -> float:
 
 
 @kernel
-def log_normal_mass(lower: float, upper: float) -> float:
-    """Log standard normal probability of an interval."""
+def log_normal_mass(lower: float, upper: float, unit: float) -> float:
+    """Log of the standard normal probability of an interval, over `unit`."""
     if upper < -lower:
         lower, upper = -upper, -lower
     if lower > 30.0:  # erfc underflows at 38, so the tail's leading term takes over
-        return math.log(1.0 - math.exp(lower * (lower - upper))) - 0.5 * lower * lower
-    return math.log(0.5 * (math.erfc(lower * 0.5**0.5) - math.erfc(upper * 0.5**0.5)))
+        return math.log((1.0 - math.exp(lower * (lower - upper))) / unit) - 0.5 * lower * lower
+    return math.log(0.5 * (math.erfc(lower * 0.5**0.5) - math.erfc(upper * 0.5**0.5)) / unit)

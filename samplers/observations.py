@@ -5,14 +5,14 @@ import math
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import Struct, inlined, kernel
+from parsimix.numerics import Struct, inlined
 from parsimix.numerics.normal import LOG_2PI
 from parsimix.numerics.variates import log_normal_mass, truncated_normal
 
 # mypy: disable-error-code="empty-body"
 
 EXACT, COARSE, MISSING = 0, 1, 2  # the kinds of cell
-_NARROW = 1e-6  # standard deviations, within which a density is flat and a mass is all rounding
+_NARROW = 0.5  # standard deviations, within which a series errs by under 2e-5 and saves two erfc
 
 
 class Observation(Struct):
@@ -50,14 +50,16 @@ class Intervals(Observation):
         z = truncated_normal(rng, (lower - center) / sd, (upper - center) / sd)
         return min(max(center + z * sd, lower), upper)
 
-    @kernel
+    @inlined
     def log_ratio(self, i: int, j: int, value: float, center: float, sd: float) -> float:
         low, high = (self.lower[i, j] - center) / sd, (self.upper[i, j] - center) / sd
-        if not high - low > _NARROW:
-            return 0.0
-        # Per unit of a closed cell's width, so that narrow cells add nothing.
-        width, z = high - low if high - low < math.inf else 1.0 / sd, (value - center) / sd
-        return 0.5 * (z * z + LOG_2PI) + log_normal_mass(low, high) - math.log(width)
+        width, middle, z = high - low, 0.5 * (low + high), (value - center) / sd
+        # It is per unit of a closed cell's width, so that narrow cells add nothing.
+        if width < _NARROW and width * abs(middle) < 2 * _NARROW:
+            w, m = width * width, middle * middle  # the log mass as a series about the middle
+            return 0.5 * (z * z - m) + w * (m - 1.0) / 24 - w * w * (m * m + 4.0 * m - 2.0) / 2880
+        unit = width if width < math.inf else 1.0 / sd
+        return 0.5 * (z * z + LOG_2PI) + log_normal_mass(low, high, unit)
 
 
 @inlined

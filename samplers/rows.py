@@ -16,30 +16,22 @@ class Rows:
     """What all chains on one mixture share.
 
     The shuffle makes every leading run of rows a random subsample, whatever the input's order.
-
-    Attributes
-    ----------
-    position : (n,) ndarray
-        Where each input row is among the shuffled ones.
-    log_jacobian : float
-        Turns a log density of standardised values into one of the recorded data.
-    cell_period : int
-        Iterations between updates of the latent cells; 0 if there are none.
     """
 
     def __init__(self, mixture: Mixture) -> None:
         self.mixture = mixture
         self.n, self.d = mixture.shape
         self.order = np.random.default_rng(0).permutation(self.n)
-        self.position = np.argsort(self.order)
+        self.position = np.argsort(self.order)  # where each input row is among the shuffled ones
         self.tiles = to_tiles(self.standardize(filled_values(mixture)))
         self.lower = self.upper = np.zeros((0, self.d))
-        self.cell_period = 0
+        self.cell_period = 0  # iterations between updates of the latent cells, if there are any
         measured = np.full(self.d, self.n)
         if (bounds := mixture.bounds()) is not None:
             self.lower, self.upper = (self.standardize(bound) for bound in bounds)
             measured = np.isfinite(self.upper - self.lower).sum(axis=0)
             self.cell_period = 1 if measured.min() < self.n else self._period()
+        # It turns a log density of standardised values into one of the recorded data.
         self.log_jacobian = -float(measured @ np.log(mixture.scale))
 
     def standardize(self, values: np.ndarray) -> np.ndarray:

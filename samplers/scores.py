@@ -46,13 +46,13 @@ class Scores(Struct):
     @kernel
     def measure_cells(self, clusters: Clusters, seen: Observation) -> None:
         data, component, total = clusters.data, clusters.component, 0.0
+        for k in range(clusters.K):
+            component.prepare_cells(k)
         for i in range(data.n):
             if clusters.halted:
                 return
-            k, (n_missing, n_coarse) = clusters.labels[i] + 0, survey(seen, i, self.missing)
-            if n_missing:
-                total += component.log_marginal(k, data, i, self.missing[:n_missing])
-                total -= data.factors(i)[0] * component.log_density(k, data, i)
-            if n_coarse:
-                total += component.log_coarse_ratio(k, data, i, seen)
+            n_missing, n_coarse = survey(seen, i, self.missing)
+            if n_missing or n_coarse:
+                missing = self.missing[:n_missing]
+                total += component.log_cell_ratio(clusters.labels[i] + 0, data, i, missing, seen)
         self.log_cell_ratio = total

@@ -157,3 +157,15 @@ def test_long_moves_agree_with_the_collapsed_sweep(moves):
     gap = batches[0].mean(axis=0) - batches[1].mean(axis=0)
     assert 0.02 < batches[0].mean(axis=0)[-1] < 0.9, "the case must split and merge"
     assert np.abs(gap / error).max() < LARGEST_Z, (gap, error)
+
+
+@pytest.mark.parametrize("family", ["EEE", "VVV"])
+def test_score_integrates_out_a_missing_cell(family):
+    case, labels = Case(family, 2), np.array([0, 0, 0, 1, 1, 1])
+    x, terms = case.x.copy(), []
+    for x[4, 1] in np.arange(-20, 30, 0.25):
+        terms.append(enumeration.log_marginals(family, x, labels[None], **case.values, rng=None))
+    x[4, 1] = np.nan
+    exact = logsumexp(terms, b=0.25) + enumeration.pitman_yor(labels, 1.3, 0)
+    mixture = specify(x, family, PRIORS["dp"][0], **case.options, resolution=0)
+    assert integrated_likelihood(mixture, labels, seed=0).value == pytest.approx(exact, abs=0.5)

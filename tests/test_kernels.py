@@ -8,6 +8,7 @@ from scipy import stats
 
 from parsimix.numerics import Struct, array, band, kernel, wishart
 from parsimix.numerics.stacks import Gaussians, roots_of
+from parsimix.samplers.observations import Intervals
 
 RNG = np.random.default_rng(0)
 COVARIANCE, SCALE = stats.wishart(6, np.eye(4)).rvs(2, RNG)
@@ -83,3 +84,14 @@ def test_missing_cells_are_completed_by_regression():
     np.testing.assert_allclose(variances[0], [rest[0, 0], 0, rest[1, 1], 0])
     total = stack.complete(row, which, np.array([0.5]))[1]
     np.testing.assert_allclose(total[np.ix_(unseen, unseen)], 0.5 * rest)
+
+
+@pytest.mark.parametrize("middle", [0.0, -0.7, 1.9, 6.0, -25.0])
+@pytest.mark.parametrize("width", [1e-4, 0.03, 0.16, 0.49, 0.51, 3.0])
+def test_integrating_out_a_rounded_cell(middle, width):
+    lower, upper = 5 + 2 * (middle + np.array([-0.5, 0.5]) * width)
+    seen, value = Intervals(lower=np.array([[lower]]), upper=np.array([[upper]])), upper
+    density = stats.truncnorm.logpdf(middle + width / 2, middle - width / 2, middle + width / 2)
+    assert seen.log_ratio(0, 0, value, 5.0, 2.0) == pytest.approx(
+        -density - np.log(width), abs=2e-5
+    )

@@ -4,6 +4,8 @@ It holds every cluster, each in a slot `k`. Row `i` is read from `data`, a `Tile
 logarithms, and may leave out any factor that no label changes.
 """
 
+from typing import Any
+
 from numpy import ndarray
 from numpy.random import Generator
 
@@ -89,11 +91,15 @@ class Component(Statistics):
 
     # Latent cells
 
+    @kernel
+    def prepare_cells(self, k: int) -> None:
+        """Get ready for a pass over the cells, given the parameters."""
+
     def log_marginal(self, k: int, data: Tiles, i: int, missing: ndarray) -> float:
         """A row's density, raised to its exponent and integrated over the columns `missing`."""
 
     def draw_missing(self, rng: Generator, k: int, data: Tiles, i: int, missing: ndarray) -> None:
-        """Draw those cells into `data`."""
+        """Draw those cells into `data`. It comes straight after `log_marginal` of the same."""
 
     @kernel
     def draw_coarse(self, rng: Generator, k: int, data: Tiles, i: int, seen: Observation) -> None:
@@ -116,6 +122,6 @@ class Component(Statistics):
         return 0.0
 
     @kernel
-    def log_coarse_ratio(self, k: int, data: Tiles, i: int, seen: Observation) -> float:
-        """The sum of `Observation.log_ratio` over a row's coarse cells."""
+    def log_cell_ratio(self, k: int, data: Tiles, i: int, missing: Any, seen: Observation) -> float:
+        """What integrating out a row's latent cells adds to its density."""
         return 0.0

@@ -12,22 +12,12 @@ class Partitions:
     """Draws of a partition, with each draw's components numbered by first appearance.
 
     Rows that share a component in every draw are stored once, as an *atom*.
-
-    Attributes
-    ----------
-    codes : ndarray of shape (n_atoms, n_draws)
-        The component of each atom in each draw.
-    atom_sizes : ndarray of shape (n_atoms,)
-        The number of rows in each atom.
-    atom_of_row : ndarray of shape (n_rows,)
-    slots : ndarray of shape (n_draws, max_components)
-        The sampler's label for each component, or -1 past a draw's last component.
     """
 
-    codes: np.ndarray
-    atom_sizes: np.ndarray
+    codes: np.ndarray  # (atom, draw): the component of each atom
+    atom_sizes: np.ndarray  # (atom,): its rows
     atom_of_row: np.ndarray
-    slots: np.ndarray
+    slots: np.ndarray  # (draw, component): the sampler's label, or -1 past a draw's last
 
     @classmethod
     def from_labels(cls, labels: np.ndarray) -> "Partitions":

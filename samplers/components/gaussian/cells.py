@@ -2,7 +2,7 @@
 
 import math
 
-from numpy import ndarray
+from numpy import ndarray, uintp
 from numpy.random import Generator
 
 from parsimix.numerics import Tiles, band, inlined, kernel, normal, variates
@@ -12,59 +12,70 @@ from parsimix.samplers.observations import COARSE, Observation
 
 
 @kernel
+def prepare_cells(g: GaussianState, k: int) -> None:
+    for j in range(len(g.gap)):
+        g.cell_sds[k, j] = 1.0 / math.sqrt(band.precision_entry(g.roots[k], j, j))
+
+
+@inlined
+def _log_width(count: int, precision: float, log_determinant: float) -> float:
+    """The integral over `count` missing cells of their density, over its peak."""
+    return 0.5 * count * (LOG_2PI - math.log(precision)) - log_determinant
+
+
+@kernel
 def log_marginal(g: GaussianState, k: int, data: Tiles, i: int, missing: ndarray) -> float:
     exponent, precision = data.factors(i)
     data.subtract(i, g.means[k], g.gap)
-    distance, log_determinant = g.conditional.condition(g.roots[k], g.gap, missing)
-    log_width = 0.5 * len(missing) * (LOG_2PI - math.log(precision)) - log_determinant
-    return exponent * g.log_peaks[k] - 0.5 * precision * distance + log_width
+    for a in range(len(missing)):  # their present values may be so far off as to cost digits
+        g.gap[missing[a]] = 0.0
+    distance = band.multiply(g.roots[k], g.gap, g.white)
+    excess, log_determinant = g.conditional.condition(g.roots[k], g.white, missing)
+    log_peak = exponent * g.log_peaks[k] - 0.5 * precision * (distance - excess)
+    return log_peak + _log_width(len(missing), precision, log_determinant)
 
 
 @kernel
 def draw_missing(
     g: GaussianState, rng: Generator, k: int, data: Tiles, i: int, missing: ndarray
 ) -> None:
-    shift, (start, lane) = g.conditional.shift, data.locate(i)
-    data.subtract(i, g.means[k], g.gap)
-    g.conditional.condition(g.roots[k], g.gap, missing)
+    shift, (start, lane), precision = g.conditional.shift, data.locate(i), data.factors(i)[1]
     for a in range(len(missing) - 1, -1, -1):
-        shift[a] += variates.normal(rng) / math.sqrt(data.factors(i)[1])
+        shift[a] += variates.normal(rng) / math.sqrt(precision)
     g.conditional.solve(len(missing))
     for a in range(len(missing)):
         data.values[start + missing[a], lane] = g.means[k, missing[a]] + shift[a]
-
-
-@inlined
-def _given_others(root: ndarray, white: ndarray, j: int, p: float) -> tuple[float, float]:
-    """How far cell `j` lies above its conditional mean, and its sd, in a row of precision `p`."""
-    precision = band.precision_entry(root, j, j)
-    return normal.slope(root, white, j) / precision, 1.0 / math.sqrt(p * precision)
 
 
 @kernel
 def draw_coarse(
     g: GaussianState, rng: Generator, k: int, data: Tiles, i: int, seen: Observation
 ) -> None:
-    root, white, values, (start, lane) = g.roots[k], g.white, data.values, data.locate(i)
+    root, white, (start, lane) = g.roots[k], g.white, data.locate(i)
+    width = 1.0 / math.sqrt(data.factors(i)[1])
     data.subtract(i, g.means[k], g.gap)
     band.multiply(root, g.gap, white)
     for j in range(len(root)):
         if seen.kind(i, j) == COARSE:
-            above, sd = _given_others(root, white, j, data.factors(i)[1])
-            old = values[start + j, lane]
-            values[start + j, lane] = new = seen.draw(rng, i, j, old - above, sd)
+            old, sd = data.values[start + j, lane], g.cell_sds[k, j]
+            center = old - normal.slope(root, white, j) * sd * sd
+            data.values[start + j, lane] = new = seen.draw(rng, i, j, center, width * sd)
             for offset in range(min(root.shape[1], len(root) - j)):
-                white[j + offset] += root[j + offset, offset] * (new - old)
+                white[uintp(j + offset)] += root[uintp(j + offset), offset] * (new - old)
 
 
 @kernel
-def log_coarse_ratio(g: GaussianState, k: int, data: Tiles, i: int, seen: Observation) -> float:
-    root, total, (start, lane) = g.roots[k], 0.0, data.locate(i)
+def log_cell_ratio(
+    g: GaussianState, k: int, data: Tiles, i: int, missing: ndarray, seen: Observation
+) -> float:
+    root, precision, (start, lane) = g.roots[k], data.factors(i)[1], data.locate(i)
     data.subtract(i, g.means[k], g.gap)
     band.multiply(root, g.gap, g.white)
+    excess, log_determinant = g.conditional.condition(root, g.white, missing)
+    total = 0.5 * precision * excess + _log_width(len(missing), precision, log_determinant)
     for j in range(len(root)):
         if seen.kind(i, j) == COARSE:
-            above, sd = _given_others(root, g.white, j, data.factors(i)[1])
-            value = data.values[start + j, lane]
-            total += seen.log_ratio(i, j, value, value - above, sd)
+            value, sd = data.values[start + j, lane], g.cell_sds[k, j]
+            center = value - normal.slope(root, g.white, j) * sd * sd
+            total += seen.log_ratio(i, j, value, center, sd / math.sqrt(precision))
     return total

@@ -72,6 +72,7 @@ class GaussianState(Moments):
     log_peaks = array("slots")
     predictive: Predictive
     conditional: Conditional
+    cell_sds = array("slots", "d")  # of each cell, given the rest of its row
 
     # scratch
     mean_noise = array("slots", "d")  # the normals behind a mean, while its covariance is updated
