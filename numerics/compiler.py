@@ -7,6 +7,7 @@ import inspect
 import zlib
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
+from graphlib import TopologicalSorter
 from pathlib import Path
 from types import MethodType, SimpleNamespace
 from typing import Any, TypeVar, cast
@@ -26,9 +27,9 @@ sources = {__file__}  # the files that compiled code is made from
 
 
 class _Fragment(JITCodeLibrary):
-    """A kernel's LLVM code, left for its caller to optimise and turn into machine code.
+    """A kernel's LLVM code, left for an entry to link, optimise and turn into machine code.
 
-    numba would do both for every kernel, and again in every kernel that calls it.
+    numba would do all that for every kernel, and again in every kernel that calls it.
     """
 
     @property
@@ -36,11 +37,21 @@ class _Fragment(JITCodeLibrary):
         # There is no machine code to give a Python environment to, and no kernel needs one.
         return SimpleNamespace(set_env=lambda name, environment: None)
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        """Only an entry asks. Callers go first, since the linker drops what nothing yet calls."""
+        calls, waiting = {}, [self]
+        while waiting:
+            if (library := waiting.pop()) not in calls:
+                calls[library] = library._linking_libraries if type(library) is _Fragment else []
+                waiting += calls[library]
+        _, *callees = reversed([*TopologicalSorter(calls).static_order()])
+        module = super()._get_module_for_linking().clone()
+        for library in callees:
+            module.link_in(JITCodeLibrary._get_module_for_linking(library), preserve=True)
+        return module
 
 
 class _FragmentCompiler(Compiler):
