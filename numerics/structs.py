@@ -85,7 +85,7 @@ class Struct:
     _offsets: ClassVar[dict[str, int]]
 
     def __init_subclass__(cls) -> None:
-        sources.add(inspect.getfile(cls))
+        sources.add(getattr(inspect.getmodule(cls), "__file__", __file__))  # a notebook has none
         hints = {name: hint for name, hint in get_type_hints(cls).items() if name[0] != "_"}
         hints |= dict(inspect.getmembers(cls, lambda part: bool(getattr(part, "dims", ()))))
         # The scalars come first, and share a cache line or two.
