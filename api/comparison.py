@@ -28,16 +28,16 @@ class Comparison(pd.DataFrame):
 
     Its columns are ``family`` (unless that is the index) and ``partition`` (if several), then:
 
-    - ``score``: log probability of the data and the fit's clusters, with all parameters integrated
-      out, less a charge for each cluster more or fewer than the freest family finds;
+    - ``score``: an estimate of the log probability of the data, from the fit's partition into
+      components, less a charge for each one more or fewer than the freest family finds;
     - ``se``: the score's Monte Carlo error;
     - ``delta``: how far the model is behind the best by the ranking's criterion;
     - ``dse``: the standard error, over rows, of the two models' difference in log predictive
       density, doubled for BIC, ICL and AWE. It is a scale for ``delta`` and not its error, since
       it leaves out the labels, the penalties and the refitting that other rows would bring;
-    - ``n_clusters``, ``mean_K``, ``converged``: from the fit;
+    - ``n_clusters``, ``mean_K``, ``converged``: from the fit; ``n_components``: in that partition;
     - ``bic``, ``icl``, ``awe``: the classical criteria at the maximum likelihood, lower being
-      better. They are for ``n_clusters`` components, or the k of a `FiniteMixture`, and are NaN
+      better. They are for ``n_components``, or the k of a `FiniteMixture`, and are NaN
       if every maximum found has a singular covariance.
 
     Attributes

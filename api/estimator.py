@@ -28,6 +28,10 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
     partition, prior : optional
     standardize : bool, default True
     resolution : "auto", float, sequence or mapping, default "auto"
+    transform_columns : str or mapping, optional
+        The ``transform`` of `parsimix.fit`; scikit-learn keeps that name for a method.
+    copies : str, optional
+    merge, outliers : bool, optional
     draws, tune, chains, cores : int, optional
         All as in `parsimix.fit`, whose default applies wherever the value is None.
     random_state : int or RandomState, optional
@@ -38,8 +42,8 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
     result_ : Fit
         The whole result, with its summaries and plots.
     labels_ : ndarray of shape (n_samples,)
-        The partition that best summarises the draws, which ``fit_predict`` returns. `predict`
-        takes rows one at a time, as new ones, so it can differ near a boundary.
+        Each row's cluster or, for an outlier, -1, which ``fit_predict`` returns. `predict` takes
+        rows one at a time, as new ones, so it can differ near a boundary.
     n_clusters_ : int
     family_ : str
     converged_ : bool
@@ -60,6 +64,10 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
         prior: Any = None,
         standardize: bool = True,
         resolution: Any = "auto",
+        transform_columns: Any = None,
+        copies: str | None = None,
+        merge: bool | None = None,
+        outliers: bool | None = None,
         draws: int | None = None,
         tune: int | None = None,
         chains: int | None = None,
@@ -71,6 +79,10 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
         self.prior = prior
         self.standardize = standardize
         self.resolution = resolution
+        self.transform_columns = transform_columns
+        self.copies = copies
+        self.merge = merge
+        self.outliers = outliers
         self.draws = draws
         self.tune = tune
         self.chains = chains
@@ -113,6 +125,7 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
         options = {
             k: value for k, value in self.get_params(deep=False).items() if value is not None
         }
+        options["transform"] = options.pop("transform_columns", None)
         seed = options.pop("random_state", None)
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)

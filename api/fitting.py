@@ -12,6 +12,7 @@ from parsimix.result import Fit, fit_of
 from parsimix.samplers.run import check_memory
 from parsimix.selection.automatic import choose_family
 from parsimix.selection.candidates import Candidate
+from parsimix.selection.scales import choose_transforms
 from parsimix.selection.stopping import sample_groups
 from parsimix.summaries.clusters.clustering import Clustering
 
@@ -24,6 +25,10 @@ def fit(
     prior: ComponentPrior | None = None,
     standardize: bool = True,
     resolution: Any = "auto",
+    transform: Any = None,
+    copies: str | None = None,
+    merge: bool | None = None,
+    outliers: bool | None = None,
     draws: int | None = None,
     tune: int | None = None,
     chains: int = 4,
@@ -47,7 +52,19 @@ def fit(
     standardize : bool, default True
         Whether the values in `prior` refer to standardised columns or to the data's units.
     resolution : "auto", float, sequence or mapping, default "auto"
-        Each column's measurement step. "auto" detects it from ties; 0 treats values as exact.
+        Each column's measurement step. "auto" detects it from ties, and reads a pile at a column's
+        end as censored; 0 treats values as exact.
+    transform : {"auto", "none", "log", "probit"} or mapping from columns to those, optional
+        The scale that columns are modelled on; results are in the data's units. The default is
+        "auto" under ``family="auto"``, unless `prior` gives a mean or a scale, and else "none".
+    copies : {"once", "each"}, optional
+        How to count rows that repeat more often than rounding explains. The default is "once" under
+        ``family="auto"``, and else "each".
+    merge : bool, optional
+        Whether components that are not distinct make one cluster. By default they do, except under
+        a `FiniteMixture`.
+    outliers : bool, optional
+        Whether rows in tiny or sparse groups get the label -1, with the same default.
     draws : int, optional
         Draws to keep from each chain. By default, sampling goes on until the chains converge or a
         budget is spent, which grows with the data to about three CPU minutes.
@@ -72,8 +89,21 @@ def fit(
     automatic = isinstance(family, str) and family.lower() == "auto"
     # Every prior that suits some family suits EII, so it stands in until one is chosen.
     mixture = specify(
-        data, "EII" if automatic else family, partition, prior, standardize, resolution
+        data,
+        "EII" if automatic else family,
+        partition,
+        prior,
+        standardize,
+        resolution,
+        copies=("once" if automatic else "each") if copies is None else copies,
+        merge=merge,
+        outliers=outliers,
     )
+    if transform is None and automatic and mixture.prior.mean is mixture.prior.scale is None:
+        transform = "auto"
+    if transform is not None:
+        table = mixture.table.transformed(choose_transforms(mixture.table, transform))
+        mixture = replace(mixture, table=table)
     check_memory(mixture, chains, draws or 1)
     ranking, brief = None, dict[Family, Candidate]()
     try:

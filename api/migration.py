@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from parsimix.models.components.families import find_family
 from parsimix.models.layout import LOG_LIKELIHOOD
 
 Groups = dict[str, xr.Dataset]
@@ -27,3 +28,15 @@ def from_format_1(
         kept = [table["input_columns"].index(name) for name in table["columns"]]
         renamed["observed_data"]["x"].values = data[:, kept]
     return header | {"table": table, "interrupted": False}, renamed
+
+
+def from_format_2(header: dict[str, Any], n_rows: int) -> dict[str, Any]:
+    """State what those fits took for granted: clusters are components, under a lower kappa."""
+    table, family = header["table"], find_family(header["mixture"]["family"])
+    kept = ("step", "even", "exceptions")
+    roundings = [{name: entry[name] for name in kept} for entry in table["roundings"]]
+    limit = max(len(table["columns"]) / 100 if family.own_orientation else 0.01, 4 / n_rows**2)
+    return header | {
+        "table": table | {"roundings": roundings, "transforms": {}},
+        "mixture": header["mixture"] | {"merge": False, "outliers": False, "kappa_limit": limit},
+    }

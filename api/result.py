@@ -1,6 +1,7 @@
 """`Fit`: the draws of a mixture, and everything that can be read from them."""
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,8 @@ from parsimix.summaries.clusters import counts
 from parsimix.summaries.clusters import point_partition as point
 from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.summaries.clusters.parameters import summary_table
+from parsimix.summaries.clusters.partitions import Partitions
+from parsimix.summaries.clusters.regrouping import regroup
 from parsimix.summaries.clusters.similarity import similarity
 from parsimix.summaries.diagnostics import Verdict
 from parsimix.summaries.imputation import impute
@@ -49,6 +52,7 @@ class Fit:
     idata : DataTree or InferenceData
         The draws. The group ``posterior`` holds the few quantities that do not depend on how
         components are numbered, and ``components`` holds every variable, ``labels`` among them.
+        They describe what was modelled: transformed columns, and copies of a row once.
     mixture : Mixture
         The checked data, the family and the priors.
     run : dict or None
@@ -60,7 +64,8 @@ class Fit:
     """
 
     def __init__(self, model: pm.Model, idata: Any) -> None:
-        self._adopt(Result(Clustering(mixture_of(model), plain_posterior(model, idata))))
+        clustering = Clustering(mixture_of(model), plain_posterior(model, idata))
+        self._adopt(Result(clustering.with_counts()))
         self.model = arm_guard(model)
         if is_nested(model):
             self.idata = make_idata(guard_components(self._clustering.groups))
@@ -79,6 +84,11 @@ class Fit:
     def columns(self) -> list[str]:
         """The names of the modelled columns."""
         return list(self.mixture.table.columns)
+
+    @property
+    def transforms(self) -> dict[str, str]:
+        """The scale of each column that is not modelled as recorded, such as "log(x + 1)"."""
+        return {name: str(each) for name, each in self.mixture.table.transforms.items()}
 
     @cached_property
     def model(self) -> pm.Model:
@@ -99,17 +109,38 @@ class Fit:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """The partition of least expected variation of information, of shape (n_rows,).
+        """Each row's most probable cluster, or -1 for an outlier, of shape (n_rows,).
 
-        Clusters are numbered from the largest, 0, and every other summary uses these numbers.
-        Rows torn between clusters go to their most probable one, and do not form a cluster.
+        Clusters are numbered from the largest, 0, and every other summary uses these numbers. A
+        cluster may be made of several Gaussian components.
         """
-        return self._clustering.labels.copy()  # editing it must not change other summaries
+        # A copy, since editing it must not change other summaries.
+        return self.mixture.table.for_each_row(self._clustering.labels).copy()
 
     @property
     def n_clusters(self) -> int:
-        """The number of clusters in `labels`."""
+        """The number of clusters in `labels`. Outliers are not one."""
         return self._clustering.n_clusters
+
+    def n_clusters_posterior(self) -> pd.Series:
+        """Give the probability of each number of clusters, indexed by that number."""
+        return self._clustering.count_posterior
+
+    def n_clusters_credible_set(self, prob: float = 0.9) -> list[int]:
+        """List the fewest numbers of clusters that hold probability `prob` (default 0.9)."""
+        return counts.credible_set(self.n_clusters_posterior(), prob)
+
+    def regroup(self, n_clusters: int) -> "Fit":
+        """Return a Fit of the same draws with `n_clusters` clusters, without sampling.
+
+        Fewer clusters are unions of these, and more are parts of them. Outliers stay outliers.
+        """
+        old = self._clustering
+        labels = regroup(old, check_count("n_clusters", n_clusters, 1))
+        new = Clustering(self.mixture, old.groups, labels)
+        if "prior_k" in vars(old):  # a loaded fit may be unable to work it out
+            new.prior_k = old.prior_k
+        return fit_of(new, self.run, self.comparison, self.interrupted)
 
     def k_posterior(self, min_size: float = 1) -> pd.Series:
         """Give P(K = k), indexed by k, where K counts the occupied components of a draw.
@@ -155,15 +186,14 @@ class Fit:
         return counts.k_table(self._clustering.draws, self.k_prior(), min_size)
 
     def partition(self, loss: str = "vi", max_clusters: int | None = None) -> np.ndarray:
-        """Estimate the partition, as labels of shape (n_rows,) with 0 for the largest cluster.
+        """Estimate the partition into components, as labels (n_rows,) with 0 for the largest.
 
         Parameters
         ----------
         loss : {"vi", "binder", "map"}, default "vi"
-            "vi" minimises the expected variation of information; unlike `labels`, it may make a
-            cluster of rows torn between others. "binder" minimises Binder's loss, which does so
-            more. "map" is the stored draw of highest posterior density, counting occupied clusters
-            only.
+            "vi" minimises the expected variation of information, which may make a part of rows
+            torn between others. "binder" minimises Binder's loss, which does so more. "map" is the
+            stored draw of highest posterior density, counting occupied components only.
         max_clusters : int, optional
             Search only among partitions with at most this many clusters. Not for "map".
         """
@@ -174,12 +204,13 @@ class Fit:
             if name == "map":
                 raise ValueError("max_clusters applies only to the losses 'vi' and 'binder'.")
             max_clusters = check_count("max_clusters", max_clusters, 1)
+        draws, table = self._clustering.draws, self.mixture.table
         if name == "map":
-            return point.number_by_size(self._clustering.draws.most_probable_labels())
-        return point.point_partition(self._clustering.draws.partitions, name, max_clusters)
+            return table.for_each_row(point.number_by_size(draws.most_probable_labels()))
+        return table.for_each_row(point.point_partition(draws.partitions, name, max_clusters))
 
     def expected_loss(self, labels: Any = None, loss: str = "vi") -> float:
-        """Average a partition's distance to the sampled ones.
+        """Average a partition's distance to the sampled partitions into components.
 
         Parameters
         ----------
@@ -188,36 +219,45 @@ class Fit:
         loss : {"vi", "binder"}, default "vi"
             Variation of information in bits, or the share of pairs of rows in dispute.
         """
-        labels = self._clustering.labels if labels is None else np.asarray(labels)
-        n_rows = self.mixture.shape[0]
+        labels = self.labels if labels is None else np.asarray(labels)
+        n_rows = len(self.mixture.table.index)
         if labels.shape != (n_rows,) or pd.isna(labels).any():
             raise ValueError(f"labels must hold one label for each of the {n_rows} rows.")
-        return point.expected_loss(self._clustering.draws.partitions, labels, loss)
+        return point.expected_loss(self._of_input(self._clustering.draws.partitions), labels, loss)
+
+    def _of_input(self, partitions: Partitions) -> Partitions:
+        return replace(
+            partitions, atom_of_row=self.mixture.table.for_each_row(partitions.atom_of_row)
+        )
 
     def membership(self) -> pd.DataFrame:
-        """Give each row's probability of each cluster, of shape (n_rows, n_clusters)."""
+        """Give each row's probability of each cluster, of shape (n_rows, n_clusters).
+
+        If there are outliers, a last column, -1, has the probability of being one.
+        """
         return self._clustering.membership()
 
     def uncertainty(self) -> pd.Series:
         """Give each row's probability of not being in the cluster that `labels` names."""
-        labels = self._clustering.labels
-        own = self.membership().to_numpy()[np.arange(len(labels)), labels]
+        own = self.membership().to_numpy()[np.arange(len(self.labels)), self.labels]
         return pd.Series(1 - own, self.mixture.table.index, name="uncertainty")
 
     def similarity(self, rows: Any = None) -> np.ndarray:
-        """Give the probability that two rows share a component, of shape (n_rows, n_rows).
+        """Give the probability that two rows share a cluster, of shape (n_rows, n_rows).
+
+        Two outliers count as sharing one.
 
         Parameters
         ----------
         rows : array-like of int or bool, or slice, optional
             Positions of the rows to compare; all by default. More than 16,000 are refused.
         """
-        positions = np.arange(self.mixture.shape[0])
+        positions = np.arange(len(self.mixture.table.index))
         try:
             positions = positions if rows is None else positions[rows].ravel()
         except IndexError as error:
             raise ValueError(f"rows must be positions or a mask of the rows: {error}") from error
-        return similarity(self._clustering.draws.partitions, positions)
+        return similarity(self._of_input(self._clustering.partitions), positions)
 
     # Each cluster's parameters
 
@@ -250,7 +290,7 @@ class Fit:
     def clusters(self) -> pd.DataFrame:
         """Give one row for each cluster: ``size``, ``support``, ``weight`` and the means.
 
-        Support is the share of draws in which the cluster has a component of its own.
+        Support is the share of draws in which the cluster is distinct from all larger ones.
         """
         return self._clustering.table()
 
@@ -272,12 +312,15 @@ class Fit:
             Indexed by ``cluster``, ``quantity`` and ``of`` (a column or an axis), with columns
             ``estimate`` (the posterior mean), ``sd``, ``lower`` and ``upper``.
         """
-        return summary_table(groups_of(self.relabelled)["posterior"], self.mixture.family, prob)
+        family = self._clustering.parameters.family
+        return summary_table(groups_of(self.relabelled)["posterior"], family, prob)
 
     # New rows and missing cells
 
     def predict(self, new: Any) -> np.ndarray:
         """Give each new row's most probable cluster, of shape (m,), numbered as in `labels`.
+
+        A row that is more like the fit's outliers gets -1.
 
         Parameters
         ----------
@@ -306,7 +349,8 @@ class Fit:
 
         `new` is as in `predict`. Missing cells are integrated out.
         """
-        return self._clustering.predictive.log_density(self.mixture.table.match(new))
+        rows = self.mixture.table.match(new)
+        return self._clustering.predictive.log_density(rows) + self.mixture.table.log_jacobian(rows)
 
     def density(self, column: Any = 0, grid: Any = None, prob: float = 0.9) -> pd.DataFrame:
         """Give one column's density with a pointwise credible band, indexed by the grid.
@@ -334,13 +378,14 @@ class Fit:
         Returns
         -------
         DataFrame of shape (n_rows, n_columns)
-            Its index is each row's cluster, or -1 for a cluster not seen so far.
+            Its index is each row's cluster, or -1 for an outlier or a cluster not seen so far.
         """
         table = self.mixture.table
-        n_rows = len(table.values) if n_rows is None else check_count("n_rows", n_rows, 1)
+        n_rows = len(table.index) if n_rows is None else check_count("n_rows", n_rows, 1)
         rng = np.random.default_rng(random_seed)
         values, clusters = self._clustering.predictive.sample(n_rows, rng)
-        return pd.DataFrame(values, pd.Index(clusters, name="cluster"), list(table.columns))
+        index = pd.Index(clusters, name="cluster")
+        return pd.DataFrame(table.inverse(values), index, list(table.columns))
 
     def imputed(self, prob: float = 0.9) -> pd.DataFrame:
         """Give the posterior of each missing cell, indexed by its row label and column name.
@@ -348,10 +393,7 @@ class Fit:
         The columns are ``estimate`` (the mean), ``sd``, and ``lower`` and ``upper``, which bound an
         equal-tailed interval of probability `prob` (default 0.9).
         """
-        table, cells = self.mixture.table, impute(self._clustering.draws, prob)
-        rows = table.index[cells.index.get_level_values("row")].to_flat_index()
-        columns = pd.Index(table.columns)[cells.index.get_level_values("column")]
-        return cells.set_index(pd.MultiIndex.from_arrays([rows, columns], names=["row", "column"]))
+        return impute(self._clustering.draws, self.mixture.table, prob)
 
     def completed(self) -> pd.DataFrame:
         """Give the modelled columns, with each missing cell replaced by its posterior mean."""
@@ -371,12 +413,12 @@ class Fit:
         max_values : int, default 25,000,000 (200 MB)
             Draws are thinned so that the log-likelihood holds no more numbers than this.
         """
-        return make_idata(pointwise_groups(self._clustering.draws, max_values))
+        return make_idata(pointwise_groups(self._clustering.draws, self.mixture.table, max_values))
 
     # Pictures. Each draws on `ax`, or on a new figure, and returns the axes.
 
     def plot_clusters(self, columns: Any = None, ax: Any = None) -> Any:
-        """Draw the rows by cluster, with ellipses that hold 90% of each cluster's mass.
+        """Draw the rows by cluster, with outlines that hold 90% of each cluster's mass.
 
         One column gives a histogram under each cluster's density, and three or more a triangle of
         scatter plots.
@@ -405,7 +447,7 @@ class Fit:
         """
         from parsimix.summaries.plots.rows import plot_uncertainty
 
-        return plot_uncertainty(self._clustering, columns, self.uncertainty().to_numpy(), ax)
+        return plot_uncertainty(self._clustering, columns, ax)
 
     def plot_density(
         self, columns: Any = None, prob: float = 0.9, ax: "Axes | None" = None
@@ -420,16 +462,19 @@ class Fit:
         return plot_density(self._clustering, columns, prob, ax)
 
     def plot_k(self, min_size: float | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw the prior and posterior of K; `min_size` is as in `k_table`."""
+        """Draw the posterior of the number of clusters, beside that of K, the components.
+
+        With `min_size`, as in `k_posterior`, K counts only components of that size.
+        """
         from parsimix.summaries.plots.partitions import plot_k
 
-        return plot_k(self.k_table(min_size), ax)
+        return plot_k(self._clustering, 1 if min_size is None else min_size, ax)
 
     def plot_similarity(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the similarity matrix ordered by cluster, for up to 800 rows spread through it."""
         from parsimix.summaries.plots.partitions import plot_similarity
 
-        return plot_similarity(self._clustering.draws.partitions, self._clustering.labels, ax)
+        return plot_similarity(self._clustering.partitions, self._clustering.labels, ax)
 
     # Going on
 

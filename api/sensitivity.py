@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 
 from parsimix.fitting import fit
-from parsimix.models.partitions.builtin import DirichletProcess, MixtureOfFiniteMixtures
+from parsimix.models.partitions.builtin import (
+    DirichletProcess,
+    FiniteMixture,
+    MixtureOfFiniteMixtures,
+)
 from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.result import Fit
 from parsimix.selection.candidates import keeping_finished
@@ -15,13 +19,15 @@ from parsimix.summaries.clusters.counts import format_set, substantial_size
 from parsimix.summaries.clusters.partitions import Partitions
 from parsimix.summaries.clusters.point_partition import expected_loss
 
+_OF_TABLE = ("resolution", "transform", "copies")
+
 
 def sensitivity(
     data: Any, partitions: Iterable[PartitionPrior] | None = None, **options: Any
 ) -> pd.DataFrame:
     """Fit again under other partition priors, and tabulate what each says about K.
 
-    The family and the component prior stay those of the first row.
+    The family, the transforms and the component prior stay those of the first row.
 
     Parameters
     ----------
@@ -45,7 +51,7 @@ def sensitivity(
         raise TypeError("Pass the partition priors as a list, in partitions=.")
     priors = None if partitions is None else _check_priors(partitions)
     if isinstance(data, Fit):
-        if fixed := sorted({"family", "prior", "standardize", "resolution"} & options.keys()):
+        if fixed := sorted({"family", "prior", "standardize", *_OF_TABLE} & options.keys()):
             raise TypeError(f"A Fit brings its own {', '.join(fixed)}: pass the data to change it.")
         first = data
     else:
@@ -55,6 +61,10 @@ def sensitivity(
         priors = _default_priors(len(first.labels))
         priors = [prior for prior in priors if repr(prior) != repr(mixture.partition)]
     options |= {"family": first.family, "prior": mixture.prior, "standardize": mixture.standardize}
+    if not isinstance(mixture.partition, FiniteMixture):
+        options = {
+            name: False for name in ("merge", "outliers") if not vars(mixture)[name]
+        } | options
 
     rows = [_describe(first, first.labels)]
     with keeping_finished(rows, 1 + len(priors)):
@@ -84,7 +94,7 @@ def _default_priors(n_rows: int) -> list[PartitionPrior]:
 
 def _describe(result: Fit, reference: np.ndarray) -> dict[str, Any]:
     prior, posterior = result.k_prior(), result.k_posterior()
-    distance = expected_loss(Partitions.from_labels(reference[None]), result.labels)
+    distance = expected_loss(Partitions.from_labels(reference[None] + 1), result.labels)
     return {
         "partition": repr(result.mixture.partition),
         "prior_mean": prior @ prior.index,

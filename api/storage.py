@@ -17,13 +17,14 @@ import pandas as pd
 import xarray as xr
 
 from parsimix.encoding import decode_frame, decode_index, encode_frame, encode_index
-from parsimix.migration import from_format_1
+from parsimix.migration import from_format_1, from_format_2
 from parsimix.models.mixture import Mixture
 from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.tables.rounding import Rounding
-from parsimix.tables.table import Table
+from parsimix.tables.table import Table, first_copies
+from parsimix.tables.transforms import from_plain, to_plain
 
-FORMAT = 2  # `migration` brings earlier ones up to it
+FORMAT = 3  # `migration` brings earlier ones up to it
 
 _OWN_GROUP = "parsimix"
 _SMALL_DRAW = 10_000  # bytes
@@ -143,6 +144,8 @@ def _own_group(fit: Result) -> xr.Dataset:
     table = fit.clustering.mixture.table
     described = {field.name: getattr(table, field.name) for field in fields(table)}
     del described["values"], described["input_values"]
+    del described["distinct_row"]
+    described["transforms"] = {name: to_plain(each) for name, each in table.transforms.items()}
     described["index"] = encode_index(table.index)
     described["roundings"] = [vars(rounding) for rounding in table.roundings]
     header = {
@@ -155,11 +158,13 @@ def _own_group(fit: Result) -> xr.Dataset:
     }
     text = json.dumps(header, default=lambda array: array.tolist())
     prior = fit.clustering.prior_k
+    copies = {} if table.distinct_row is None else {"distinct_row": ("row", table.distinct_row)}
     return xr.Dataset(
         {
             "header": ("byte", np.frombuffer(text.encode(), np.uint8)),
             "data": (("row", "input_column"), table.input_values),
-            "labels": ("row", fit.clustering.labels),
+            "labels": ("row", table.for_each_row(fit.clustering.labels)),
+            **copies,
             "prior_k": ("k", prior.to_numpy()),
         },
         {"k": prior.index.to_numpy()},
@@ -174,10 +179,17 @@ def _restore(groups: dict[str, xr.Dataset], file_format: int) -> Result:
             raise KeyError(f"{name} lacks {sorted(lost)}")
     if file_format == 1:
         header, groups = from_format_1(header, groups, own["data"].values)
-    mixture = Mixture.from_settings(_table(header["table"], own["data"].values), header["mixture"])
+    if file_format <= 2:
+        header = from_format_2(header, own.sizes["row"])
+    labels = own["labels"].values.astype(np.int64)
+    distinct_row = own["distinct_row"].values if "distinct_row" in own else None
+    if distinct_row is not None:
+        labels = labels[first_copies(distinct_row)]
+    table = _table(header["table"] | {"distinct_row": distinct_row}, own["data"].values)
+    mixture = Mixture.from_settings(table, header["mixture"])
     comparison = None if header["comparison"] is None else decode_frame(header["comparison"])
     # Labels are stored, so that clusters keep their numbers if a later release searches otherwise.
-    clustering = Clustering(mixture, groups, own["labels"].values.astype(np.int64))
+    clustering = Clustering(mixture, groups, labels)
     clustering.prior_k = pd.Series(own["prior_k"].values, own["k"].values)
     return Result(clustering, header["run"], comparison, header["interrupted"])
 
@@ -187,6 +199,7 @@ def _table(described: dict[str, Any], data: np.ndarray) -> Table:
         "values": data,
         "input_values": data,
         "index": decode_index(described["index"]),
+        "transforms": {name: from_plain(each) for name, each in described["transforms"].items()},
         "roundings": tuple(
             Rounding(**entry | {"exceptions": np.reshape(entry["exceptions"], (-1, 4))})
             for entry in described["roundings"]
@@ -195,4 +208,7 @@ def _table(described: dict[str, Any], data: np.ndarray) -> Table:
         **{name: np.array(described[name]) for name in ("center", "scale", "resolution")},
     }
     table = Table(**described | restored)
-    return replace(table, values=table.within_reach(table.recorded if table.set_aside else data))
+    whole = not table.set_aside and table.distinct_row is None
+    return replace(
+        table, values=table.within_reach(table.forward(data if whole else table.distinct))
+    )

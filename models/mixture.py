@@ -13,9 +13,10 @@ from parsimix.models.hyperparameters import Hyperparameters
 from parsimix.models.partitions import builtin as partitions
 from parsimix.models.partitions.builtin import DirichletProcess
 from parsimix.models.partitions.prior import PartitionPrior
-from parsimix.tables.table import Table, read_table
+from parsimix.tables.preparation import read_table
+from parsimix.tables.table import Table
 
-_OPEN_END = 4.0  # in standard deviations or steps of the column, whichever are larger
+_PLAIN_SETTINGS = ("standardize", "merge", "outliers", "kappa_limit")
 _SAVED_BY_VALUE = {
     kind.__name__: kind
     for kind in (
@@ -57,6 +58,9 @@ class Mixture:
     partition: PartitionPrior
     prior: Any  # a ComponentPrior, or Described
     standardize: bool
+    merge: bool = True  # whether components that are not distinct make one cluster
+    outliers: bool = True  # whether sparse and tiny groups are counted apart
+    kappa_limit: float | None = None  # of a learned kappa, if a saved fit had another default
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -83,8 +87,7 @@ class Mixture:
         """
         bounds = self.table.bounds()
         if bounds is not None:
-            reach = _OPEN_END * np.maximum(self.table.scale, self.table.resolution)
-            lower, upper = bounds
+            reach, (lower, upper) = self.table.open_end, bounds
             np.subtract(upper, reach, out=lower, where=np.isinf(lower) & np.isfinite(upper))
             np.add(lower, reach, out=upper, where=np.isinf(upper) & np.isfinite(lower))
         return bounds
@@ -132,7 +135,7 @@ class Mixture:
             "family": self.family.name,
             "partition": _to_plain(self.partition),
             "prior": _to_plain(self.prior),
-            "standardize": self.standardize,
+            **{name: getattr(self, name) for name in _PLAIN_SETTINGS},
         }
 
     @classmethod
@@ -140,7 +143,7 @@ class Mixture:
         """The inverse of `settings`."""
         partition, prior = (_from_plain(settings[name]) for name in ("partition", "prior"))
         family = find_family(settings["family"])
-        return cls(table, family, partition, prior, settings["standardize"])
+        return cls(table, family, partition, prior, *(settings[name] for name in _PLAIN_SETTINGS))
 
 
 def _to_plain(prior: Hyperparameters) -> dict[str, Any]:
@@ -164,6 +167,10 @@ def specify(
     standardize: bool = True,
     resolution: Any = "auto",
     real_rows: bool = True,
+    *,
+    copies: str = "each",
+    merge: bool | None = None,
+    outliers: bool | None = None,
 ) -> Mixture:
     """Check the model arguments of `fit` and `mixture_model`, and fill in their defaults.
 
@@ -177,10 +184,20 @@ def specify(
         )
     if not isinstance(prior, ComponentPrior):
         raise TypeError(f"prior must be a px.ComponentPrior(...), not {prior!r}.")
-    if not isinstance(standardize, bool | np.bool_):
-        raise TypeError(f"standardize must be True or False, not {standardize!r}.")
-    chosen, table = find_family(family), read_table(data, resolution)
-    mixture = Mixture(table, chosen, partition, prior.for_table(table), bool(standardize))
+    # Whoever fixes the number of components means them as the clusters.
+    regrouped = not isinstance(partition, partitions.FiniteMixture)
+    switches = {
+        "standardize": standardize,
+        "merge": regrouped if merge is None else merge,
+        "outliers": regrouped if outliers is None else outliers,
+    }
+    for name, value in switches.items():
+        if not isinstance(value, bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, not {value!r}.")
+    chosen, table = find_family(family), read_table(data, resolution, copies)
+    mixture = Mixture(
+        table, chosen, partition, prior.for_table(table), *map(bool, switches.values())
+    )
     mixture.check()
     partition.check_limits()
     prior.check_limits()

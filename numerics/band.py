@@ -84,6 +84,47 @@ def solve(root: ndarray, vector: ndarray) -> None:
 
 
 @kernel
+def solve_transposed(root: ndarray, vector: ndarray) -> None:
+    """Replace `vector` by ``inv(root.T) @ vector``."""
+    for j in range(root.shape[0] - 1, -1, -1):
+        vector[j] /= root[j, 0]
+        for offset in range(1, min(j + 1, root.shape[1])):
+            vector[uintp(j - offset)] -= root[j, offset] * vector[j]
+
+
+@kernel
+def square(triangle: ndarray, out: ndarray) -> None:
+    """Set `out` to ``triangle @ triangle.T``."""
+    for j in range(triangle.shape[0]):
+        reach = min(j + 1, triangle.shape[1])
+        for offset in range(reach):
+            total = 0.0
+            for further in range(offset, reach):
+                total += triangle[j, further] * triangle[uintp(j - offset), uintp(further - offset)]
+            out[j, offset] = total
+
+
+@inlined
+def dot(left: ndarray, right: ndarray) -> float:
+    total = 0.0
+    for j in range(len(left)):
+        total += left[j] * right[j]
+    return total
+
+
+@kernel
+def quadratic(matrix: ndarray, vector: ndarray) -> float:
+    """``vector @ matrix @ vector`` for a symmetric matrix."""
+    total = 0.0
+    for j in range(matrix.shape[0]):
+        row = matrix[j, 0] * vector[j]
+        for offset in range(1, min(j + 1, matrix.shape[1])):
+            row += 2.0 * matrix[j, offset] * vector[uintp(j - offset)]
+        total += row * vector[j]
+    return total
+
+
+@kernel
 def log_determinant(triangle: ndarray) -> float:
     """Log determinant of a triangular matrix, with one logarithm unless the range needs more."""
     total, product = 0.0, 1.0

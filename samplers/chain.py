@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from parsimix.models.components.resolved import resolve
+from parsimix.models.groups.grouping import Grouping
 from parsimix.models.mixture import Mixture
 from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.models.variables import label_dtype
@@ -32,6 +33,7 @@ class Draw(NamedTuple):
     slots: np.ndarray  # the lasting number of each cluster
     partition: PartitionPrior  # given its latent variables
     others: dict[str, Any]  # those latent variables, and the user's own
+    n_groups: int | None  # the clusters that users see, if they were counted
     learned: dict[str, Any]  # the component's hyperparameters
     parameters: export.Parameters | None
     labels: np.ndarray | None  # of the shuffled rows
@@ -143,7 +145,12 @@ class Chain:
             self.latent = partition.draw_latent({}, n, self.n_clusters, self.rng)
 
     def snapshot(
-        self, parameters: bool = True, labels: bool = True, *, others: dict[str, Any] | None = None
+        self,
+        parameters: bool = True,
+        labels: bool = True,
+        *,
+        others: dict[str, Any] | None = None,
+        grouping: Grouping | None = None,
     ) -> Draw:
         """Copy the state out, with or without its large parts."""
         scores, sizes, k = self.sampler.scores, self.sizes.copy(), self.n_clusters
@@ -155,6 +162,7 @@ class Chain:
             self.numbering.assign(self.clusters.labels, sizes),
             self.mixture.partition.conditional(self.latent),
             self.latent | (others or {}),
+            grouping and grouping.group(sizes, self.component.means, self.component.roots),
             self.component.prior.learned(order),
             export.copy_parameters(self.component, k, order) if parameters else None,
             self.clusters.labels[: self.rows.n].astype(label_dtype(k)) if labels else None,

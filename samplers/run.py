@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from parsimix.models.groups.grouping import Grouping
 from parsimix.models.mixture import Mixture
 from parsimix.samplers import trace
 from parsimix.samplers.chain import Chain, Draw
@@ -59,7 +60,7 @@ class _Worker:
             self.point = priors.point_at(self.last) if self.last else priors.initial_point
             (mixture,) = priors.start(self.point)
         self.chain = Chain(mixture, run.rows, rng, threads=run.threads // run.side_by_side)
-        self.strides = (1, 1)
+        self.strides, self.grouping = (1, 1), Grouping(mixture)
 
     def start(self) -> None:
         """Warm up, or go on from the last earlier draw."""
@@ -91,7 +92,7 @@ class _Worker:
             # The last draw is whole, so that a later run can go on from it.
             kept = (self._keeps(len(draws), n) or len(draws) == total - 1 for n in self.strides)
             others = priors.named_values(self.point) if priors else None
-            draws.append(chain.snapshot(*kept, others=others))
+            draws.append(chain.snapshot(*kept, others=others, grouping=self.grouping))
 
     def _keeps(self, position: int, stride: int) -> bool:
         return position == 0 or (self.run.n_earlier + position) % stride == 0

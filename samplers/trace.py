@@ -98,7 +98,8 @@ class Trace:
             numbers = numbers if len(numbers) == len(everything) else in_full
             return self._joined(numbers, make, earlier)
 
-        found = gather(everything, partial(export.scalar_variables, mixture))
+        found = gather(everything, self._cluster_counts)
+        found |= gather(everything, partial(export.scalar_variables, mixture))
         found |= gather(with_labels, self._labels)
         if components:
             found |= gather(with_parameters, self._components)
@@ -136,7 +137,7 @@ class Trace:
         for name, flat in made.items():
             values = flat.reshape(self.n_chains, -1, *flat.shape[1:])
             if self.earlier:
-                if name not in earlier:  # full matrices of a diagonal family, which were too large
+                if name not in earlier:  # too large to have been kept, or from an earlier release
                     continue
                 before = earlier[name].sel(draw=numbers[numbers < self.numbers[0]]).values
                 values = np.concatenate([_widened(name, before, values.shape), values], axis=1)
@@ -144,6 +145,9 @@ class Trace:
             array = xr.DataArray(values, coordinates, ("chain", "draw", *dims))
             joined[name] = self._with_coordinates(array)
         return joined
+
+    def _cluster_counts(self, draws: list[Draw], _: export.Placement) -> dict[str, np.ndarray]:
+        return {"n_clusters": np.array([draw.n_groups for draw in draws])}
 
     def _labels(self, draws: list[Draw], placement: export.Placement) -> dict[str, np.ndarray]:
         return {"labels": export.labels(self.rows, draws, placement, self.n_slots)}

@@ -77,7 +77,7 @@ def choose_family(
         progress(0.3)
 
         def penalized(score: Score, of: Candidate) -> tuple[float, float, int]:
-            found, expected = of.clustering.n_clusters, reference.clustering.n_clusters
+            found, expected = of.n_components, reference.n_components
             penalty = count_penalty(found, expected, reference.scored.shape)
             return score.value - penalty, score.error, found
 
@@ -89,7 +89,7 @@ def choose_family(
         calls = [(replace(c.scored, family=f), c.labels, settings["seed"]) for f, c in pairs]
         scores = run_all(executor, integrated_likelihood, calls, lambda s: progress(0.3 + 0.4 * s))
         for (family, candidate), score in zip(pairs, scores, strict=True):
-            row = penalized(score, candidate)
+            row = penalized(score._replace(value=score.value + candidate.doubt), candidate)
             rows_of[family] = max(row, rows_of.get(family, row))
 
         ranked = sorted(rows_of, key=rows_of.__getitem__, reverse=True)[:_FINALISTS]
@@ -100,6 +100,6 @@ def choose_family(
     table = pd.DataFrame(
         [(*row, family in fitted) for family, row in rows_of.items()],
         pd.Index([family.name for family in rows_of], name="family"),
-        ["score", "se", "n_clusters", "fitted"],
+        ["score", "se", "n_components", "fitted"],
     ).sort_values(["fitted", "score"], ascending=False)
     return FAMILIES[table.index[0]], table

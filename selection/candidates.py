@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 
 from parsimix.models.components.families import Family
@@ -24,9 +25,14 @@ class Candidate:
     """A fitted model, and the score of its partition."""
 
     clustering: Clustering
-    labels: np.ndarray  # of the rows that were scored
+    labels: np.ndarray  # the components of the rows that were scored
     scored: Mixture  # on those rows, with the last draw of any PyMC variables
+    doubt: float  # -log p(labels | rows), which turns their joint probability into the rows' own
     score: Score
+
+    @property
+    def n_components(self) -> int:
+        return int(self.labels.max()) + 1
 
 
 def fit_candidate(
@@ -41,16 +47,23 @@ def fit_candidate(
     if interrupted:
         raise KeyboardInterrupt
     clustering = Clustering(mixture, groups)
-    scored, labels = mixture, clustering.labels
+    scored, labels = mixture, clustering.components
+    if labels.max() < clustering.count_posterior.idxmax() - 1:  # it joined groups that overlap
+        labels = pd.factorize(clustering.labels)[0]
+    components = Clustering(mixture, groups, labels)
     if mixture.variables:
         last = groups["components"].isel(chain=0, draw=-1)
         names = add_hyperparameters(pm.Model(model=None), mixture)
         scored = mixture.given({key: last[v.name].values[()] for key, v in names.items()})
-    if scored_rows is not None:
+    if scored_rows is None:
+        shares = components.matching.membership(components.draws.partitions)
+    else:
         scored = replace(scored, table=scored_rows)
-        labels = clustering.predictive.likeliest(scored_rows.values)
-    score = integrated_likelihood(scored, labels, settings["seed"])
-    return Candidate(clustering, labels, scored, score)
+        shares = components.predictive.probabilities(scored_rows.values)
+        labels = shares.argmax(1)
+    doubt = -float(np.log(shares.max(1)).sum())
+    value, error = integrated_likelihood(scored, labels, settings["seed"])
+    return Candidate(clustering, labels, scored, doubt, Score(value + doubt, error))
 
 
 def freest(families: Sequence[Family], d: int) -> Family:
@@ -58,14 +71,14 @@ def freest(families: Sequence[Family], d: int) -> Family:
     return max(families, key=lambda family: family.n_parameters(3, max(d, 2)))
 
 
-def count_penalty(n_clusters: int, reference: int, shape: tuple[int, int]) -> float:
-    """The charge for finding another number of clusters than the freest family does.
+def count_penalty(n_components: int, reference: int, shape: tuple[int, int]) -> float:
+    """The charge for finding another number of components than the freest family does.
 
     A constraint that holds explains the same clusters with fewer parameters. One that does not is
     made up for by tiling or lumping them, so each cluster of difference costs a mean's BIC penalty.
     """
     n, d = shape
-    return abs(n_clusters - reference) * d / 2 * math.log(n)
+    return abs(n_components - reference) * d / 2 * math.log(n)
 
 
 def run_all(

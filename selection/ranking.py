@@ -44,8 +44,8 @@ def fit_models(
     named: dict[str, Fitted] = {}
     for position, fitted in sorted(done.items()):
         mixture, row = mixtures[position], fitted.row
-        against = done[position - position % count + families.index(reference)].row["n_clusters"]
-        row["score"] -= count_penalty(row["n_clusters"], against, mixture.shape)
+        against = done[position - position % count + families.index(reference)].row
+        row["score"] -= count_penalty(row["n_components"], against["n_components"], mixture.shape)
         name = mixture.family.name
         if len(mixtures) > count:
             row = {"family": name, "partition": repr(mixture.partition)} | row
@@ -62,9 +62,10 @@ def _fit_model(mixture: Mixture, settings: dict[str, Any], draws: int | None) ->
         "score": candidate.score.value,
         "se": candidate.score.error,
         "n_clusters": clustering.n_clusters,
+        "n_components": candidate.n_components,
         "mean_K": float(clustering.groups["posterior"]["K"].mean()),
         "converged": clustering.verdict.converged,
-        **information_criteria(mixture, clustering.labels, clustering.draws),
+        **information_criteria(mixture, candidate.labels, clustering.draws),
     }
     sample = np.random.default_rng(0).permutation(len(values))[:_POINTWISE_ROWS]
     return Fitted(clustering, row, clustering.predictive.log_density(values[sample]))

@@ -94,7 +94,7 @@ def _invariant_traces(groups: dict[str, xr.Dataset]) -> Iterator[tuple[str, np.n
     if LOG_LIKELIHOOD in groups.get("sample_stats", ()):
         variables["log_likelihood"] = groups["sample_stats"][LOG_LIKELIHOOD]
     leading = [name for name in ("K", "entropy", "log_likelihood") if name in variables]
-    for name in [*leading, *sorted(variables.keys() - {*leading, *_FAMILY_PARTS})]:
+    for name in [*leading, *sorted(variables.keys() - {*leading, *_FAMILY_PARTS, "n_clusters"})]:
         variable = variables[name]
         if {"row", "cell", "component", "stick"} & set(variable.dims):
             continue

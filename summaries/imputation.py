@@ -6,12 +6,14 @@ from scipy.special import ndtr, ndtri
 
 from parsimix.summaries.draws import Draws, spread_out
 from parsimix.summaries.intervals import tails
+from parsimix.summaries.units import series
+from parsimix.tables.table import Table
 
 _MAX_CELLS = 2**20  # draws × cells held at once
 
 
-def impute(draws: Draws, prob: float) -> pd.DataFrame:
-    """Summarise each missing cell, in row order, indexed by its row and column positions."""
+def impute(draws: Draws, table: Table, prob: float) -> pd.DataFrame:
+    """Summarise each missing cell in the data's units, indexed by its row label and column name."""
     levels = tails(prob)
     row, column = np.nonzero(np.isnan(draws.values))
     incomplete, blocks = np.unique(row), [np.empty((0, 4))]
@@ -26,11 +28,23 @@ def impute(draws: Draws, prob: float) -> pd.DataFrame:
         found = gaussians.complete(np.tile(values, (len(used), 1)), which)
         missing = np.isnan(values).ravel()
         means, variances = (each.reshape(len(used), -1)[:, missing] for each in found)
-        bounds = [_mixture_quantile(means, np.sqrt(variances), level) for level in levels]
+        bounds = np.array([_mixture_quantile(means, np.sqrt(variances), p) for p in levels])
+        for name, transform in table.transforms.items():
+            j = table.columns.index(name)
+            own = np.nonzero(np.isnan(values))[1] == j
+            terms = series(table, j, means[:, own], variances[:, own])
+            means[:, own], variances[:, own] = terms[..., 0], (terms[..., 1:] ** 2).sum(-1)
+            bounds[:, own] = transform.inverse(bounds[:, own])
         sd = np.sqrt(means.var(0) + variances.mean(0))
         blocks.append(np.column_stack([means.mean(0), sd, *bounds]))
-    index = pd.MultiIndex.from_arrays([row, column], names=["row", "column"])
-    return pd.DataFrame(np.concatenate(blocks), index, ["estimate", "sd", "lower", "upper"])
+    numbers = np.full(draws.values.shape, -1)
+    numbers[row, column] = np.arange(len(row))
+    numbers = table.for_each_row(numbers)
+    row, column = np.nonzero(numbers >= 0)
+    names = [table.index[row].to_flat_index(), pd.Index(table.columns)[column]]
+    index = pd.MultiIndex.from_arrays(names, names=["row", "column"])
+    cells = np.concatenate(blocks)[numbers[row, column]]
+    return pd.DataFrame(cells, index, ["estimate", "sd", "lower", "upper"])
 
 
 def _mixture_quantile(means: np.ndarray, sds: np.ndarray, level: float) -> np.ndarray:

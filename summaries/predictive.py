@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
+from parsimix.models.groups.state import OUTLIERS
 from parsimix.summaries.clusters.matching import Matching
 from parsimix.summaries.draws import Draws, spread_out
 from parsimix.summaries.intervals import describe
@@ -31,13 +32,14 @@ def predictive_draws(draws: Draws) -> np.ndarray:
 class Predictive:
     """The predictive distribution as one large mixture, over draws and their components.
 
-    Each Gaussian in it belongs to a cluster of the point partition, or to no cluster seen so far.
+    Each Gaussian in it belongs to a cluster, to the outliers, or to no cluster seen so far. Rows
+    are on the modelled scales.
     """
 
-    def __init__(self, draws: Draws, matching: Matching) -> None:
+    def __init__(self, draws: Draws, matching: Matching, n_clusters: int) -> None:
         used = predictive_draws(draws)
         shares, slots = matching.shares[used], draws.partitions.slots[used]
-        self.n_clusters = shares.shape[2]
+        self.n_clusters = n_clusters
         position, component, cluster = np.nonzero(shares)
         slot = slots[position, component]
         weight = draws.weights[used[position], slot] * shares[position, component, cluster]
@@ -50,35 +52,36 @@ class Predictive:
         new_weight = empty.sum(1)[new_position] / np.bincount(new_position)[new_position]
 
         self.weights = np.concatenate([weight, new_weight]) / len(used)
-        self.clusters = np.concatenate([cluster, np.full(len(rank), self.n_clusters)])
+        self.clusters = np.concatenate([cluster, np.full(len(rank), n_clusters + 1)])
         self.gaussians = draws.gaussians(
             used[np.concatenate([position, new_position])],
             np.concatenate([slot, heaviest[new_position, rank]]),
         )
 
     def log_joint(self, values: np.ndarray) -> np.ndarray:
-        """Compute log p(row, cluster), of shape (n_rows, n_clusters + 1); the last is unseen."""
-        return self.gaussians.log_sums(values, self.weights, self.clusters, self.n_clusters + 1).T
+        """Compute log p(row, cluster), of shape (n_rows, n_clusters + 2); outliers, then unseen."""
+        return self.gaussians.log_sums(values, self.weights, self.clusters, self.n_clusters + 2).T
 
     def likeliest(self, values: np.ndarray) -> np.ndarray:
-        """Give each row's most probable cluster among the known ones."""
-        return self.log_joint(values)[:, :-1].argmax(1)
+        """Give each row's most probable cluster among the known ones, or -1 for the outliers."""
+        likeliest = self.log_joint(values)[:, :-1].argmax(1)
+        return np.where(likeliest < self.n_clusters, likeliest, OUTLIERS)
 
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         """Compute P(cluster | row, it joins a known one), of shape (n_rows, n_clusters)."""
-        return softmax(self.log_joint(values)[:, :-1], axis=1)
+        return softmax(self.log_joint(values)[:, :-2], axis=1)
 
     def novelty(self, values: np.ndarray) -> np.ndarray:
         """Compute the probability that each row belongs to no cluster seen so far."""
         log_joint = self.log_joint(values)
-        return np.exp(log_joint[:, -1] - np.logaddexp.reduce(log_joint, axis=1))
+        return np.exp(np.logaddexp(*log_joint.T[-2:]) - np.logaddexp.reduce(log_joint, axis=1))
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
         """Compute the log predictive density of each row's observed cells."""
         return np.logaddexp.reduce(self.log_joint(values), axis=1)
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Draw rows (n_rows, d) and their clusters, with -1 for a cluster not seen so far."""
+        """Draw rows (n_rows, d) and their clusters, with -1 for those in no known cluster."""
         which = rng.choice(len(self.weights), n_rows, p=self.weights / self.weights.sum())
         clusters = self.clusters[which]
         return self.gaussians.sample(which, rng), np.where(clusters < self.n_clusters, clusters, -1)
@@ -101,18 +104,20 @@ def marginal_band(draws: Draws, table: Table, column: Any, grid: Any, prob: floa
     """One column's density on a grid, with a pointwise band."""
     position = table.position(column)
     if grid is None:
-        grid = np.linspace(*plotting_range(table, position), _GRID_POINTS)
+        grid = np.linspace(*plotting_range(table.as_recorded, position), _GRID_POINTS)
     points = np.atleast_1d(np.asarray(grid, float))
     if points.ndim != 1 or not np.isfinite(points).all():
         raise ValueError("grid must be a flat sequence of finite numbers.")
     values = np.full((len(points), len(table.columns)), np.nan)
     values[:, position] = points
     used = spread_out(len(draws), _MOST_DRAWS)
-    band = describe(np.exp(log_density_by_draw(draws, used, values)), prob)
+    values = table.forward(values)
+    densities = log_density_by_draw(draws, used, values) + table.log_jacobian(values)
+    band = describe(np.exp(densities), prob)
     return band.set_index(pd.Index(points, name=table.columns[position]))
 
 
-def pointwise_groups(draws: Draws, max_values: float) -> dict[str, xr.Dataset]:
+def pointwise_groups(draws: Draws, table: Table, max_values: float) -> dict[str, xr.Dataset]:
     """Each row's log-likelihood in up to `max_values` numbers, and the scalars at those draws."""
     values = draws.values
     needed = min(len(draws), _MIN_LOO_DRAWS) * len(values)
@@ -125,6 +130,7 @@ def pointwise_groups(draws: Draws, max_values: float) -> dict[str, xr.Dataset]:
     kept = spread_out(n_stored, max_values / len(values) / draws.n_chains)
     used = (n_stored * np.arange(draws.n_chains)[:, None] + kept).ravel()
     pointwise = log_density_by_draw(draws, used, values).reshape(draws.n_chains, len(kept), -1)
+    pointwise += table.log_jacobian(values)
 
     posterior = draws.groups["posterior"]
     posterior = posterior.drop_dims(set(posterior.dims) - {"chain", "draw"})
@@ -136,7 +142,6 @@ def pointwise_groups(draws: Draws, max_values: float) -> dict[str, xr.Dataset]:
 
 def plotting_range(table: Table, column: int) -> tuple[float, float]:
     """Span a column's values with a margin, leaving out gross outliers, which would flatten it."""
-    values = table.values[:, column]
-    near = values[abs(values - table.center[column]) <= 30 * table.scale[column]]
-    margin = 0.08 * (np.ptp(near) or table.scale[column])
-    return float(near.min() - margin), float(near.max() + margin)
+    low, high = table.span(column)
+    margin = 0.08 * ((high - low) or table.scale[column])
+    return low - margin, high + margin

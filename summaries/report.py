@@ -10,11 +10,13 @@ import pandas as pd
 from parsimix.summaries.clusters import counts
 from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.summaries.clusters.counts import format_set, k_posterior
+from parsimix.summaries.clusters.separation import separating_columns
 from parsimix.tables.reading import shorten
 
 _WIDTH = 100
 _MAX_CLUSTERS = 15
 _MAX_COLUMNS = 6
+_BEST_COLUMNS = 3
 _WEAK_SUPPORT = 0.8  # odds of four to one
 
 
@@ -73,27 +75,35 @@ def _count(number: int, noun: str) -> str:
 
 def _report(fit: Clustering, automatic: bool, interrupted: bool) -> _Report:
     family, table = fit.mixture.family, fit.mixture.table
-    n_rows, n_columns = table.values.shape
+    n_rows, n_columns = len(table.index), len(table.columns)
+    columns = separating_columns(table, fit.labels, _MAX_COLUMNS)
     sizes = fit.groups["posterior"].sizes
     chosen = "; chosen automatically, see fit.comparison" if automatic else ""
     facts = {
+        "Clusters": _describe_count(fit.count_posterior),
+        "Apart in": _describe_columns(fit, columns),
+        "Gaussians": _describe_components(fit),
         "Family": f"{family.name} ({family.description}){chosen}",
         "Prior": repr(fit.mixture.partition),
+        "Transform": _describe_transforms(fit),
         "Scaling": _describe_scaling(fit),
         "Rounding": _describe_steps(fit),
-        "K": _describe_k(fit),
         "Sampling": f"{_count(sizes['chain'], 'chain')} of {_count(sizes['draw'], 'draw')}"
         + (", when interrupted. " if interrupted else ". ")
         + fit.verdict.advice,
     }
     facts = {name: text for name, text in facts.items() if text}
     clusters = fit.table()
-    notes = [_explain_k(fit), _explain_support(clusters), _explain_cuts(clusters), *table.notes]
+    notes = [_explain_count(fit), _explain_support(clusters), _explain_cuts(clusters), *table.notes]
+    n_outliers = np.count_nonzero(table.for_each_row(fit.labels) < 0)
+    outliers = f" and {_count(n_outliers, 'outlier')}" if n_outliers else ""
     title = (
-        f"parsimix fit: {_count(fit.n_clusters, 'cluster')} in "
+        f"parsimix fit: {_count(fit.n_clusters, 'cluster')}{outliers} in "
         f"{_count(n_rows, 'row')} × {_count(n_columns, 'column')}"
     )
-    return _Report(title, facts, _format_clusters(fit, clusters), list(filter(None, notes)))
+    return _Report(
+        title, facts, _format_clusters(fit, clusters, columns), list(filter(None, notes))
+    )
 
 
 def _number(value: float, scale: float) -> str:
@@ -122,27 +132,39 @@ def _describe_steps(fit: Clustering) -> str:
     return f"values stand for intervals of width: {listed}" if listed else ""
 
 
-def _describe_k(fit: Clustering) -> str:
-    posterior = k_posterior(fit.draws)
+def _describe_transforms(fit: Clustering) -> str:
+    transforms = fit.mixture.table.transforms.items()
+    listed = shorten([f"{name} as {transform}" for name, transform in transforms], _MAX_COLUMNS)
+    return f"{listed}. Results are in the data's units." if listed else ""
+
+
+def _describe_count(posterior: pd.Series) -> str:
     likeliest = posterior.nlargest(4).sort_index()
     listed = ", ".join(f"P({k}) = {p:.2f}" for k, p in likeliest.items() if p >= 0.005)
-    credible = format_set(counts.credible_set(posterior, 0.9))
-    return f"mode {posterior.idxmax()}, 90% credible set {credible}; {listed}"
+    return f"{listed}; 90% credible set {format_set(counts.credible_set(posterior, 0.9))}"
 
 
-def _explain_k(fit: Clustering) -> str:
-    mode, found = k_posterior(fit.draws).idxmax(), fit.n_clusters
+def _describe_columns(fit: Clustering, columns: list[int]) -> str:
+    names = [fit.mixture.table.columns[j] for j in columns[:_BEST_COLUMNS]]
+    return ", then ".join(names) if fit.n_clusters > 1 and len(columns) > 1 else ""
+
+
+def _describe_components(fit: Clustering) -> str:
+    if not fit.is_grouped:
+        return "each is a cluster"
+    credible = format_set(counts.credible_set(k_posterior(fit.draws), 0.9))
+    merged = "merged unless a valley or their shapes part them" if fit.mixture.merge else "unmerged"
+    return f"{credible} describe the density, {merged}"
+
+
+def _explain_count(fit: Clustering) -> str:
+    mode, found = fit.count_posterior.idxmax(), fit.n_clusters
     if mode == found:
         return ""
-    opening = f"The mode of K is {mode}, but the labels have {_count(found, 'cluster')}"
+    opening = f"The most probable number is {mode}, but the labels have {_count(found, 'cluster')}"
     if mode < found:
-        return f"{opening}: draws merge different ones, and the labels keep those apart."
-    size = counts.substantial_size(fit.labels)
-    large = k_posterior(fit.draws, size).idxmax()
-    return (
-        f"{opening}: K also counts components that are tiny or that change from draw to draw. "
-        f"Counting those of {size:,} rows or more, the mode is {large}."
-    )
+        return f"{opening}: they keep apart groups that most draws join."
+    return f"{opening}: they leave out groups that are tiny, close, or not the same in each draw."
 
 
 def _explain_support(clusters: pd.DataFrame) -> str:
@@ -152,7 +174,7 @@ def _explain_support(clusters: pd.DataFrame) -> str:
     return (
         f"Weakly supported: {'cluster' if len(weak) == 1 else 'clusters'} {format_set(weak)[1:-1]}"
         f", merged with another in over {1 - _WEAK_SUPPORT:.0%} of the draws. "
-        f"fit.partition(max_clusters={max(1, len(clusters) - len(weak))}) gives a coarser answer."
+        f"fit.regroup({max(1, len(clusters) - len(weak))}) gives a coarser answer."
     )
 
 
@@ -162,10 +184,11 @@ def _explain_cuts(clusters: pd.DataFrame) -> str:
     return "The table is cut short; fit.clusters() has all of it."
 
 
-def _format_clusters(fit: Clustering, clusters: pd.DataFrame) -> pd.DataFrame:
-    shown = clusters.iloc[:_MAX_CLUSTERS, : 3 + _MAX_COLUMNS]
+def _format_clusters(fit: Clustering, clusters: pd.DataFrame, columns: list[int]) -> pd.DataFrame:
+    shown, table = clusters.iloc[:_MAX_CLUSTERS], fit.mixture.table.as_recorded
     formats = {"size": "{:,}", "support": "{:.2f}", "weight": "{:.3f}"}
     text = {name: shown[name].map(form.format) for name, form in formats.items() if name in shown}
-    for name, scale in zip(shown.columns[3:], fit.mixture.table.scale, strict=False):
-        text[name] = shown[name].apply(_number, scale=scale)
+    for j in sorted(columns) if fit.draws.has_parameters else ():
+        name = f"mean {table.columns[j]}"
+        text[name] = shown[name].apply(_number, scale=table.scale[j])
     return pd.DataFrame(text).rename_axis(index=None, columns="cluster")

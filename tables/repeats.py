@@ -1,45 +1,45 @@
-"""Notice rows that repeat more often than rounding explains."""
+"""Find rows that repeat more often than rounding explains.
 
-import math
-from collections.abc import Sequence
+A Gaussian can shrink onto the copies of one row, so each such row would be a cluster.
+"""
 
 import numpy as np
 import pandas as pd
 
-from parsimix.tables.rounding import Rounding
+from parsimix.tables.rounding import RATING_LEVELS, find_heaps
 
-_FEWEST_COPIES = 5  # fewer hardly make a cluster; this rule only decides a note
-_BEYOND_CHANCE = 100  # times the ties of independent columns, since correlated ones tie more
+_LAGS = (1, 2, 3, 4)  # several, since two instruments' grids may interleave
+_BEYOND_CHANCE = 5  # pairs of equal rows; where none is near, chance gives hardly one
 
 
-def describe_repeats(values: np.ndarray, roundings: Sequence[Rounding], rows: pd.Index) -> str:
-    """Say in a sentence which rows are copies of others; empty if there is nothing to report."""
-    if not all(rounding.tie_chance for rounding in roundings):
-        return ""
-    complete = np.flatnonzero(~np.isnan(values).any(axis=1))
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(values, copy=False), index=False)
-    hashes = hashes.to_numpy()[complete]
-    distinct, counts = np.unique(hashes, return_counts=True)
-    if len(distinct) == len(complete):
-        return ""
+def find_copies(values: np.ndarray) -> np.ndarray | None:
+    """Number the distinct rows in order, and give each row's number; None if ties are chance.
 
-    commonest = complete[np.argmax(hashes == distinct[counts.argmax()])]
-    # Rounding fills neighbouring cells alike, whereas copying fills one.
-    near = complete
-    for j, rounding in enumerate(roundings):
-        near = near[np.abs(values[near, j] - values[commonest, j]) <= 1.5 * rounding.step]
-    copies = int(counts.max())
-    towers = copies >= _FEWEST_COPIES + 5 * (len(near) - copies)
-    chance = math.prod(rounding.tie_chance for rounding in roundings)
-    if all(rounding.even for rounding in roundings):
-        unexplained = towers and chance < 0.5  # a lopsided yes-or-no column towers by nature
-    else:
-        expected = chance * len(complete) ** 2
-        unexplained = towers or int(counts @ (counts - 1)) > _BEYOND_CHANCE * expected
-    if unexplained:
-        return (
-            f"{len(complete) - len(distinct):,} of the rows are repeated copies of others (row "
-            f"{rows[commonest]} appears {copies:,} times). Copies may form a cluster of "
-            "their own; drop them if they are not separate observations."
-        )
-    return ""
+    Among rows that agree in all other columns, rounding makes far more pairs that are a few
+    levels apart in the finest column than pairs that are equal there. Copying makes equal pairs.
+    Rows in a heap of that column are no evidence, since the heap has an interval of its own.
+    """
+    hashes = _hashes(values)
+    if len(pd.unique(hashes)) == len(values):
+        return None
+    finest = int(np.argmax([len(pd.unique(column)) for column in values.T]))
+    seen = np.flatnonzero(~np.isnan(values[:, finest]))
+    _, level, counts = np.unique(values[seen, finest], return_inverse=True, return_counts=True)
+    if len(counts) <= RATING_LEVELS:
+        return None
+    free = ~find_heaps(counts)[level]
+    others = np.delete(values[seen[free]], finest, axis=1)
+    context = pd.factorize(_hashes(others))[0] if others.size else 0
+    cells = pd.Series(context * (len(counts) + _LAGS[-1]) + level[free]).value_counts()
+    equal = cells @ (cells - 1) / 2
+    near = sum(cells.reindex(cells.index + lag, fill_value=0).to_numpy() for lag in _LAGS)
+    if equal < cells @ near + _BEYOND_CHANCE:
+        return None
+    numbers = np.full(len(values), -1)
+    numbers[seen[free]] = pd.factorize(hashes[seen[free]])[0]
+    return pd.factorize(np.where(numbers < 0, -1 - np.arange(len(values)), numbers))[0]
+
+
+def _hashes(values: np.ndarray) -> np.ndarray:
+    frame = pd.DataFrame(values, copy=False)
+    return pd.util.hash_pandas_object(frame, index=False).to_numpy()

@@ -1,7 +1,8 @@
 """Read tied values as intervals.
 
 A Gaussian can shrink onto tied values and gain unbounded likelihood. A value that stands for an
-interval offers no such gain, so rounded columns and heaps of one value are given intervals.
+interval offers no such gain, so rounded columns and heaps of one value are given intervals. A heap
+at a column's end is a floor or a ceiling, and stands for everything beyond it.
 """
 
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from parsimix.tables.scaling import Spread
 RATING_LEVELS = 12  # a column with no more levels than this may be a bounded scale
 _ROWS_PER_RATING_LEVEL = 5  # with fewer, few levels may only mean few rows
 _NEGLIGIBLE_TIES = 1e-3  # the chance that two rows tie, below which rounding is ignored
-_WIDEST_HEAP = 0.25  # in standard deviations
+_WIDEST_HEAP = 2.0  # in standard deviations of the levels, so no wider than the other values
 _HEAP_WINDOW = 4  # levels on each side that a heap must tower over
 
 
@@ -24,7 +25,6 @@ class Rounding:
 
     step: float = 0.0
     even: bool = False  # whether the levels are whole steps apart
-    tie_chance: float = 0.0  # that two rows hold the same value
     # One row for each level with an interval of its own, in increasing order:
     # the smallest and largest value that count as the level, then its lower and upper bound.
     exceptions: np.ndarray = field(default_factory=lambda: np.empty((0, 4)))
@@ -55,26 +55,27 @@ def find_rounding(ordered: np.ndarray, spread: Spread, step: float | None) -> Ro
         return Rounding(step or 0.0, even=bool(step))
     counts = np.diff(starts, append=len(bulk))
     if step == 0:
-        return Rounding(tie_chance=_tie_chance(counts))
+        return Rounding()
 
     first, last = bulk[starts], bulk[starts + counts - 1]
     gaps = np.diff(first)
-    even, widths = True, np.zeros(len(counts))
+    even, heaped, widths = True, np.zeros(len(counts), bool), np.zeros(len(counts))
     if step is None:
-        heaped = _find_heaps(counts)
+        heaped = find_heaps(counts)
         step, even = _detect_step(gaps, counts, heaped)
-        if heaped.any():
-            widths = heaped * np.minimum(counts * np.median(gaps), _WIDEST_HEAP * spread.scale)
+        if heaped.any():  # each gets the room that as many rows take elsewhere in the column
+            room = counts * np.median(gaps) / np.median(counts)
+            widths = heaped * np.minimum(room, _WIDEST_HEAP * first.std())
 
     down = up = np.maximum(widths, step) / 2
     if step and not even:
         down, up = _reach_neighbours(down, gaps, counts)
-    if step and len(counts) <= min(RATING_LEVELS, len(bulk) / _ROWS_PER_RATING_LEVEL):
-        down, up = _open_ends(down, up, gaps)
+    rating = step > 0 and len(counts) <= min(RATING_LEVELS, len(bulk) / _ROWS_PER_RATING_LEVEL)
+    down, up = _open_ends(down, up, gaps, heaped | rating, step)
     own = (down > step / 2) | (up > step / 2)
     first, last = first[own], last[own]
     exceptions = np.column_stack([first, last, first - down[own], last + up[own]])
-    return Rounding(step, even, _tie_chance(counts), exceptions)
+    return Rounding(step, even, exceptions)
 
 
 def _level_starts(ordered: np.ndarray, noise: float) -> np.ndarray:
@@ -93,7 +94,7 @@ def _tie_chance(counts: np.ndarray) -> float:
     return int(counts @ (counts - 1)) / max(n * (n - 1), 1)
 
 
-def _find_heaps(counts: np.ndarray) -> np.ndarray:
+def find_heaps(counts: np.ndarray) -> np.ndarray:
     """Mark the levels that hold far more rows than the levels around them."""
     # The longest run that chance produces grows as the logarithm of the number of rows. A heap
     # must also have eight times the ties of its neighbours, which no smooth density gives.
@@ -142,11 +143,15 @@ def _reach_neighbours(
     return down, up
 
 
-def _open_ends(down: np.ndarray, up: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Let the ends of a rating scale stand for everything beyond, unless they lie apart from it."""
+def _open_ends(
+    down: np.ndarray, up: np.ndarray, gaps: np.ndarray, may_open: np.ndarray, step: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Let an end level stand for everything beyond it, unless it lies apart from the next."""
+    # Halfway between adjacent and one level skipped.
+    touch = gaps < 1.5 * (up[:-1] + down[1:])
     down, up = down.copy(), up.copy()
-    if gaps[0] < 1.5 * (up[0] + down[1]):  # halfway between adjacent and one level skipped
-        down[0] = np.inf
-    if gaps[-1] < 1.5 * (up[-2] + down[-1]):
-        up[-1] = np.inf
+    if may_open[0] and touch[0]:
+        down[0], up[0] = np.inf, min(up[0], max(step, gaps[0]) / 2)
+    if may_open[-1] and touch[-1]:
+        down[-1], up[-1] = min(down[-1], max(step, gaps[-1]) / 2), np.inf
     return down, up

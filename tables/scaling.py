@@ -31,6 +31,12 @@ class Spread:
         return self.high - self.low <= 4 * np.spacing(max(abs(self.low), abs(self.high)))
 
 
+def in_order(column: np.ndarray) -> np.ndarray:
+    """Give a column's observed values in increasing order."""
+    ordered = np.sort(column)
+    return ordered[: np.searchsorted(ordered, np.nan)]
+
+
 def measure_spread(ordered: np.ndarray) -> Spread:
     """Measure a column from its observed values, given in increasing order."""
     bulk = _without_outliers(ordered)

@@ -1,22 +1,21 @@
 """The checked data: its values, its scaling and the interval that each cell stands for."""
 
-import warnings
-from collections.abc import Container, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from parsimix.tables import reading
-from parsimix.tables.identifiers import is_identifier
-from parsimix.tables.reading import Matrix, as_frame, column_name, list_names, read_matrix, shorten
-from parsimix.tables.repeats import describe_repeats
-from parsimix.tables.rounding import Rounding, find_rounding
-from parsimix.tables.scaling import FURTHEST, Spread, measure_spread
-from parsimix.tables.screening import find_collinear
+from parsimix.tables.reading import as_frame, list_names, read_matrix
+from parsimix.tables.rounding import Rounding
+from parsimix.tables.scaling import in_order, measure_spread
+from parsimix.tables.transforms import Transform
+
+_NEAR = 30  # scales from the centre; a gross outlier of a Gaussian column starts at 27
+_OPEN_END = 4.0  # in standard deviations or steps of the column, whichever are larger
 
 Step = float | str
 Resolution = Step | list[Step] | dict[str, Step]
@@ -29,8 +28,8 @@ class Table:
     Attributes
     ----------
     values : ndarray of shape (n, d)
-        The kept columns in the data's units, NaN where missing, and within `reach` of the centre.
-        Every input row keeps its place.
+        What is modelled: the kept columns after `transforms`, NaN where missing, and within `reach`
+        of the centre. Every input row keeps its place, unless `distinct_row` is set.
     columns, input_columns : tuple of str
         The names of the kept columns and of all columns; ``x0, x1, ...`` if the input had none.
     named : bool
@@ -38,7 +37,7 @@ class Table:
     index : pandas.Index
         The input's row index.
     center, scale : ndarray of shape (d,)
-        Mean and standard deviation without gross outliers. The scale is positive.
+        Mean and standard deviation of `values` without gross outliers. The scale is positive.
     resolution : ndarray of shape (d,)
         The measurement step of each column; 0 if it has none.
     set_aside : dict
@@ -47,12 +46,17 @@ class Table:
         Sentences on whatever was unusual in the data.
     requested_resolution : str, float, list or dict
         The `resolution` argument, in a form that JSON can hold.
-    input_values : ndarray of shape (n, len(input_columns))
-        The values of all columns.
+    input_values : ndarray of shape (len(index), len(input_columns))
+        The values of all rows and columns.
     roundings : tuple of Rounding
         The intervals of each kept column.
     reach : float
         The scales from its column's centre beyond which a value is modelled as lying there.
+    transforms : dict
+        By name, the columns that are not modelled as recorded. Their `resolution` and `roundings`
+        are in the data's units.
+    distinct_row : ndarray of shape (len(index),), or None
+        If copies of a row are modelled once, the row of `values` that stands for each input row.
     """
 
     values: np.ndarray
@@ -69,6 +73,8 @@ class Table:
     input_values: np.ndarray
     roundings: tuple[Rounding, ...]
     reach: float
+    transforms: Mapping[str, Transform] = field(default_factory=dict)
+    distinct_row: np.ndarray | None = None
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -79,6 +85,72 @@ class Table:
     def recorded(self) -> np.ndarray:
         """A copy of the kept columns as they were given, however far out."""
         return self.input_values.take([*map(self.input_columns.index, self.columns)], axis=1)
+
+    @property
+    def distinct(self) -> np.ndarray:
+        """The rows of `recorded` that are modelled."""
+        if self.distinct_row is None:
+            return self.recorded
+        return self.recorded[first_copies(self.distinct_row)]
+
+    def for_each_row(self, modelled: np.ndarray) -> np.ndarray:
+        """Give each input row the entry of the modelled row that stands for it."""
+        return modelled if self.distinct_row is None else modelled[self.distinct_row]
+
+    def transformed(self, transforms: Mapping[str, Transform]) -> "Table":
+        """The same data, modelled after `transforms` in place of the present ones."""
+        if not transforms and not self.transforms:
+            return self
+        table = replace(self, transforms=transforms)
+        values = table.forward(self.distinct)
+        table = replace(table, **_scaling_of(values))  # type: ignore[arg-type]
+        return replace(table, values=table.within_reach(values))
+
+    @cached_property
+    def as_recorded(self) -> "Table":
+        """The modelled rows and their scaling in the data's units."""
+        return self.transformed({})
+
+    def forward(self, recorded: np.ndarray) -> np.ndarray:
+        """Take rows (..., d) from the data's units to the modelled scales."""
+        return self._each_column("forward", recorded)
+
+    def inverse(self, modelled: np.ndarray) -> np.ndarray:
+        """Take rows (..., d) from the modelled scales to the data's units."""
+        return self._each_column("inverse", modelled)
+
+    def _each_column(self, way: str, values: np.ndarray) -> np.ndarray:
+        values = np.array(values) if self.transforms else values
+        for name, transform in self.transforms.items():
+            j = self.columns.index(name)
+            values[..., j] = getattr(transform, way)(values[..., j])
+        return values
+
+    def log_jacobian(self, modelled: np.ndarray) -> np.ndarray:
+        """What turns the log density of each modelled row into one in the data's units."""
+        total = np.zeros(len(modelled))
+        for name, transform in self.transforms.items():
+            total += np.nan_to_num(transform.log_slope(modelled[:, self.columns.index(name)]))
+        return total
+
+    def span(self, column: int) -> tuple[float, float]:
+        """The least and greatest of a column's `values`, leaving out gross outliers."""
+        values, center = self.values[:, column], self.center[column]
+        near = values[abs(values - center) <= _NEAR * self.scale[column]]
+        return (float(near.min()), float(near.max())) if len(near) else (center, center)
+
+    @cached_property
+    def extent(self) -> np.ndarray:
+        """The sides of the box that holds the rows, and what their open intervals stand for."""
+        spans = np.ptp([self.span(j) for j in range(len(self.columns))], axis=1)
+        open_ends = [np.isinf(rounding.exceptions).sum() for rounding in self.roundings]
+        return np.maximum(spans, self.scale) + self.open_end * open_ends
+
+    @property
+    def open_end(self) -> np.ndarray:
+        """How far an open interval reaches in each column."""
+        as_recorded = [name not in self.transforms for name in self.columns]
+        return _OPEN_END * np.maximum(self.scale, self.resolution * as_recorded)
 
     @cached_property
     def correlation(self) -> np.ndarray:
@@ -108,18 +180,20 @@ class Table:
         Returns
         -------
         lower, upper : ndarray of shape (n, d)
-            In the data's units. They are equal for an exact cell and both infinite for a missing
-            one. One is infinite at the end of a rating scale.
+            On the scale of `values`. They are equal for an exact cell and both infinite for a
+            missing one. One is infinite for a censored cell, or at the end of a rating scale.
         """
         if all(rounding.exact for rounding in self.roundings) and not np.isnan(self.values).any():
             return None
         lower, upper = np.empty_like(self.values), np.empty_like(self.values)
-        for j, rounding in enumerate(self.roundings):
-            lower[:, j], upper[:, j] = rounding.bounds(np.ascontiguousarray(self.values[:, j]))
-        return lower, upper
+        recorded = self.distinct if self.transforms else self.values
+        for j, (name, rounding) in enumerate(zip(self.columns, self.roundings, strict=True)):
+            column = (recorded if name in self.transforms else self.values)[:, j]
+            lower[:, j], upper[:, j] = rounding.bounds(np.ascontiguousarray(column))
+        return self.forward(lower), self.forward(upper)
 
     def match(self, new: Any) -> np.ndarray:
-        """Read new rows into an array of shape (m, d) with this table's columns.
+        """Read new rows into an array of shape (m, d) with this table's columns and scales.
 
         Columns are matched by name if both sides have names, and others are then ignored.
         Otherwise they are matched by position among `input_columns`. If the table has several
@@ -151,7 +225,8 @@ class Table:
                     f"{len(names)}: {list_names(names)}. Pass the same columns in the same order."
                 )
         position = {name: j for j, name in enumerate(names)}
-        return self.within_reach(values.take([position[name] for name in self.columns], axis=1))
+        values = values.take([position[name] for name in self.columns], axis=1)
+        return self.within_reach(self.forward(values))
 
     def position(self, column: Any) -> int:
         """Find a kept column, given its name or its position."""
@@ -165,152 +240,20 @@ class Table:
         raise ValueError(f"{cause}. Give a position, or one of {list_names(self.columns)}.")
 
     def take(self, rows: Any) -> "Table":
-        """Select rows by position or mask, keeping the columns, scaling and intervals."""
+        """Select modelled rows by position or mask, keeping the columns, scaling and intervals."""
         values = self.values[rows]
-        input_values = values if self.input_values is self.values else self.input_values[rows]
-        return replace(self, values=values, input_values=input_values, index=self.index[rows])
+        if self.distinct_row is not None:
+            rows = first_copies(self.distinct_row)[rows]
+        inputs = values if self.input_values is self.values else self.input_values[rows]
+        index = self.index[rows]
+        return replace(self, values=values, input_values=inputs, index=index, distinct_row=None)
 
 
-def read_table(data: Any, resolution: Any = "auto") -> Table:
-    """Check data, set useless columns aside with a warning, and find its scaling and rounding.
-
-    The arguments are those of `fit`, and a Table is returned as it is. A TypeError or ValueError
-    names the cause and the way out.
-    """
-    if isinstance(data, Table):
-        return data
-    matrix = read_matrix(data)
-    names = matrix.columns
-    if len(matrix.values) == 1:
-        raise ValueError(
-            "data has only one row (1 sample), and clustering needs at least two. "
-            "Rows are observations: transpose the data if they are in its columns."
-        )
-    requested, steps = _read_resolution(resolution, matrix)
-    measured = requested.keys() if isinstance(requested, dict) else ()
-    spreads, roundings, reasons = _examine_columns(matrix, steps, measured)
-    set_aside = {names[j]: reasons[j] for j in sorted(reasons)}
-    listed = shorten([f"'{name}' ({reason})" for name, reason in set_aside.items()])
-    kept = [j for j in range(len(names)) if j not in reasons]
-    if not kept:
-        raise ValueError(f"No column is left to cluster: {listed}. Pass columns that vary.")
-
-    values = matrix.values.take(kept, axis=1) if set_aside else matrix.values
-    kept_roundings = tuple(roundings[j] for j in kept)
-    notes = (
-        f"Columns set aside: {listed}." if set_aside else "",
-        describe_repeats(values, kept_roundings, matrix.rows),
-        _describe_missing(values),
-        _describe_outliers({names[j]: spreads[j].n_outliers for j in kept}),
-    )
-    if set_aside:
-        warnings.warn(notes[0], UserWarning, stacklevel=4)
-    table = Table(
-        values=values,
-        columns=tuple(names[j] for j in kept),
-        input_columns=names,
-        named=matrix.named,
-        index=matrix.rows,
-        center=np.array([spreads[j].center for j in kept]),
-        scale=np.array([spreads[j].scale for j in kept]),
-        resolution=np.array([rounding.step for rounding in kept_roundings]),
-        set_aside=set_aside,
-        notes=tuple(filter(None, notes)),
-        requested_resolution=requested,
-        input_values=matrix.values,
-        roundings=kept_roundings,
-        reach=FURTHEST,
-    )
-    if (modelled := table.within_reach(values)) is values:
-        return table
-    note = (
-        f"Cells more than {FURTHEST:,.0f} standard deviations out are modelled as lying that far "
-        f"out: {np.count_nonzero(abs(modelled - values) > 0):,} of them."
-    )
-    return replace(table, values=modelled, notes=(*table.notes, note))
+def first_copies(distinct_row: np.ndarray) -> np.ndarray:
+    """Give the position among the input's rows of each distinct row."""
+    return np.unique(distinct_row, return_index=True)[1]
 
 
-def _examine_columns(
-    matrix: Matrix, steps: list[Step], measured: Container[str]
-) -> tuple[dict[int, Spread], dict[int, Rounding], dict[int, str]]:
-    """Give spreads, intervals and reasons for setting aside, each by column position."""
-    spreads, roundings, reasons = {}, {}, {}
-    for j, step in enumerate(steps):
-        ordered = np.sort(matrix.values[:, j])
-        ordered = ordered[: np.searchsorted(ordered, np.nan)]
-        if len(ordered) == 0:
-            reasons[j] = "empty"
-        elif (spread := measure_spread(ordered)).constant:
-            reasons[j] = "constant"
-        elif spread.scale < 1 / reading.LARGEST_VALUE:
-            raise ValueError(
-                f"Column '{matrix.columns[j]}' varies by only {spread.scale:.0e}, "
-                "too little to square. Rescale it."
-            )
-        else:
-            spreads[j] = spread
-            roundings[j] = find_rounding(ordered, spread, None if step == "auto" else float(step))
-
-    doubtful = {j: matrix.columns[j] for j in spreads if matrix.columns[j] not in measured}
-    identifiers = [j for j, name in doubtful.items() if is_identifier(name, matrix.values[:, j])]
-    if len(identifiers) < len(spreads):
-        reasons.update(dict.fromkeys(identifiers, "a likely row number or identifier"))
-    useful = {j: spread for j, spread in spreads.items() if j not in reasons}
-    for j, sources in find_collinear(matrix.values, useful).items():
-        reasons[j] = f"collinear with {list_names(matrix.columns[i] for i in sources)}"
-    return spreads, roundings, reasons
-
-
-def _read_resolution(resolution: Any, matrix: Matrix) -> tuple[Resolution, list[Step]]:
-    """Give the argument in plain types, and the step that it asks for in each column."""
-    names = matrix.columns
-    if isinstance(resolution, pd.Series) and not isinstance(resolution.index, pd.RangeIndex):
-        resolution = resolution.to_dict()
-    if isinstance(resolution, Mapping):
-        by_name = {column_name(k, matrix.named): _read_step(v) for k, v in resolution.items()}
-        if unknown := [name for name in by_name if name not in names]:
-            raise ValueError(
-                f"resolution names unknown columns: {list_names(unknown)}. "
-                f"The columns are {list_names(names)}."
-            )
-        return by_name, [by_name.get(name, "auto") for name in names]
-    if isinstance(resolution, np.ndarray | pd.Series):
-        resolution = resolution.tolist()
-    if isinstance(resolution, list | tuple):
-        if len(resolution) != len(names):
-            raise ValueError(
-                f"resolution has {len(resolution)} entries, but data has {len(names)} columns. "
-                "Give one step for each column, or one number for all."
-            )
-        steps = [_read_step(step) for step in resolution]
-        return steps, steps
-    step = _read_step(resolution)
-    return step, [step] * len(names)
-
-
-def _read_step(step: Any) -> Step:
-    if isinstance(step, str) and step == "auto":
-        return "auto"
-    message = f"resolution must be 'auto' or a finite step of 0 (exact) or more, not {step!r}."
-    if isinstance(step, bool) or not isinstance(step, Real | str):
-        raise TypeError(message)
-    if isinstance(step, str) or not 0 <= float(step) < np.inf:
-        raise ValueError(message)
-    return float(step)
-
-
-def _describe_missing(values: np.ndarray) -> str:
-    missing = np.isnan(values)
-    if not missing.any():
-        return ""
-    n_empty = missing.all(axis=1).sum()
-    return (
-        f"Missing cells are sampled with the model: {missing.sum():,} of {missing.size:,}, "
-        f"in {missing.any(axis=1).sum():,} of the rows"
-        + (f" ({n_empty:,} with no value at all)." if n_empty else ".")
-    )
-
-
-def _describe_outliers(counts: dict[str, int]) -> str:
-    listed = shorten([f"{count:,} in '{name}'" for name, count in counts.items() if count])
-    return f"Gross outliers are clustered but left out of the scaling: {listed}." if listed else ""
+def _scaling_of(values: np.ndarray) -> dict[str, np.ndarray]:
+    spreads = [measure_spread(in_order(column)) for column in values.T]
+    return {name: np.array([vars(s)[name] for s in spreads]) for name in ("center", "scale")}

@@ -7,7 +7,7 @@ from scipy.special import entr, logsumexp
 from parsimix import result
 from parsimix.models.mixture import specify
 from parsimix.summaries.clusters.clustering import Clustering
-from parsimix.tables.table import read_table
+from parsimix.tables.preparation import read_table
 
 
 def blobs(centres, size=40, seed=0):

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from parsimix import datasets
 from parsimix.tables.identifiers import is_identifier
-from parsimix.tables.table import read_table
+from parsimix.tables.preparation import read_table
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 

@@ -35,14 +35,15 @@ def default_dof(family: Family, d: int) -> float | Learned:
     return Learned("excess_dof", 2.0, 4.0 / d, floor=d + 1.0) if family.own_matrix else d + 2.0
 
 
-def default_kappa(family: Family, n: int, d: int) -> Learned:
+def default_kappa(family: Family, n: int, d: int, limit: float | None = None) -> Learned:
     """Uniform up to a limit, so that means are expected far apart.
 
     Two means are sqrt(2 d / kappa) standard deviations apart a priori: at least 14 at d / 100.
     Clusters that cannot rotate would tile a slanted group with close neighbours, so they get less.
-    A handful of rows cannot show such gaps, and would each be taken for a tight cluster.
+    A few hundred rows could not outweigh that belief, and would lose groups three deviations apart.
     """
-    return Learned("kappa", 1.0, 0.0, max(d / 100 if family.own_orientation else 0.01, 4 / n**2))
+    apart = d / 100 if family.own_orientation else 0.01
+    return Learned("kappa", 1.0, 0.0, limit or max(apart, min(50 / n, 0.5)))
 
 
 def resolve(mixture: Mixture) -> ResolvedPrior:
@@ -56,7 +57,7 @@ def resolve(mixture: Mixture) -> ResolvedPrior:
     if mixture.standardize:
         offset, unit = np.zeros(d), np.ones(d)
     mean = np.zeros(d) if mean is None else (mean - offset) / unit
-    kappa = default_kappa(family, n, d) if prior.kappa is None else prior.kappa
+    kappa = default_kappa(family, n, d, mixture.kappa_limit) if prior.kappa is None else prior.kappa
     dof = default_dof(family, d) if prior.dof is None else prior.dof
     if isinstance(prior, BroadPrior):
         dof = d + 2.0 if prior.dof is None else dof

@@ -7,23 +7,27 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from parsimix.models.groups.state import OUTLIERS
 from parsimix.models.layout import lay_out, variables_of
 from parsimix.models.mixture import Mixture
+from parsimix.summaries.clusters.counts import frequencies
+from parsimix.summaries.clusters.groups import SampledClusters
 from parsimix.summaries.clusters.matching import Matching, place_undecided
 from parsimix.summaries.clusters.parameters import ClusterParameters
+from parsimix.summaries.clusters.partitions import Partitions
 from parsimix.summaries.clusters.point_partition import point_partition
 from parsimix.summaries.diagnostics import Verdict, diagnose
 from parsimix.summaries.draws import Draws, check_trace
 from parsimix.summaries.predictive import Predictive
 
-_LARGE = ("draws", "matching", "parameters", "predictive")
+_LARGE = ("draws", "sampled", "matching", "parameters", "predictive")
 
 
 class Clustering:
     """Every summary of clusters follows `labels`, so other labels regroup all of them at once.
 
-    The labels number clusters from 0; by default they are the point partition. Each summary is
-    computed when first asked for.
+    There is one for each modelled row, from 0 or `OUTLIERS`; by default they sum up the draws. Each
+    summary is computed when first asked for.
     """
 
     def __init__(
@@ -33,6 +37,15 @@ class Clustering:
         self.mixture, self.groups = mixture, lay_out(variables_of(groups), groups)
         if labels is not None:
             self.labels = labels
+
+    def with_counts(self) -> "Clustering":
+        """The same with ``n_clusters`` in the trace, if every draw's can be worked out."""
+        posterior = self.groups["posterior"]
+        if not self.draws.has_parameters or len(self.draws) < posterior["K"].size:
+            return self
+        counts = posterior["K"].copy(data=self.counts.reshape(posterior["K"].shape))
+        variables = {"n_clusters": counts} | variables_of(self.groups)
+        return Clustering(self.mixture, lay_out(variables, self.groups))
 
     @cached_property
     def draws(self) -> Draws:
@@ -46,10 +59,43 @@ class Clustering:
     def prior_k(self) -> pd.Series:
         return self.mixture.partition.prior_k(self.mixture.shape[0])
 
+    @property
+    def is_grouped(self) -> bool:
+        """Whether a draw's clusters may differ from its components."""
+        return (self.mixture.merge or self.mixture.outliers) and self.draws.has_parameters
+
     @cached_property
-    def labels(self) -> np.ndarray:
+    def sampled(self) -> SampledClusters:
+        return SampledClusters.of(self.draws, self.mixture)
+
+    @property
+    def partitions(self) -> Partitions:
+        """The clusters of each draw."""
+        return self.sampled.partitions if self.is_grouped else self.draws.partitions
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The number of clusters in each draw."""
+        posterior = self.groups["posterior"]
+        if "n_clusters" in posterior:
+            return posterior["n_clusters"].values.ravel()
+        return self.sampled.counts if self.is_grouped else posterior["K"].values.ravel()
+
+    @property
+    def count_posterior(self) -> pd.Series:
+        return frequencies(self.counts).rename("posterior").rename_axis("n_clusters")
+
+    @cached_property
+    def components(self) -> np.ndarray:
+        """The partition that sums up the draws' components."""
         partitions, incomplete = self.draws.partitions, np.isnan(self.draws.values).any(1)
         return place_undecided(partitions, point_partition(partitions), incomplete)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        if not self.is_grouped:
+            return self.components
+        return self.sampled.labels(self.draws.partitions, int(self.count_posterior.idxmax()))
 
     @property
     def n_clusters(self) -> int:
@@ -61,19 +107,24 @@ class Clustering:
 
     @cached_property
     def parameters(self) -> ClusterParameters:
-        return ClusterParameters(self.draws, self.matching, self.mixture.family)
+        return ClusterParameters(self.draws, self.matching.of_first(self.n_clusters), self.mixture)
 
     @cached_property
     def predictive(self) -> Predictive:
-        return Predictive(self.draws, self.matching)
+        return Predictive(self.draws, self.matching, self.n_clusters)
 
     def membership(self) -> pd.DataFrame:
-        shares, index = self.matching.membership(self.draws.partitions), self.mixture.table.index
-        return pd.DataFrame(shares, index, copy=False).rename_axis(columns="cluster")
+        """For each input row; the outliers, if there are any, have the last column."""
+        table = self.mixture.table
+        shares = table.for_each_row(self.matching.membership(self.draws.partitions))
+        names = pd.Index([*range(self.n_clusters), OUTLIERS][: shares.shape[1]], name="cluster")
+        return pd.DataFrame(shares, table.index, names, copy=False)
 
     def table(self) -> pd.DataFrame:
         """Each cluster's size, support, weight and means."""
-        table = {"size": np.bincount(self.labels), "support": self.matching.distinct.mean(0)}
+        labels = self.mixture.table.for_each_row(self.labels)
+        distinct = Matching.between(self.partitions, self.labels).distinct[:, : self.n_clusters]
+        table = {"size": np.bincount(labels[labels >= 0]), "support": distinct.mean(0)}
         if self.draws.has_parameters:
             table["weight"] = self.parameters.weights.mean(0)
             means = zip(self.mixture.table.columns, self.parameters.means.mean(0).T, strict=True)

@@ -1,4 +1,4 @@
-"""The posterior of the number of clusters."""
+"""The posterior of a number of clusters or components."""
 
 from numbers import Real
 
@@ -16,10 +16,10 @@ _MAX_SIMULATED_ROWS = 20_000  # beyond this they are too slow to wait for
 def k_posterior(draws: Draws, min_size: float = 1) -> pd.Series:
     """Tabulate the number of clusters with at least `min_size` rows, or that share if below 1."""
     if min_size == 1:
-        counts = draws.groups["posterior"]["K"].values.ravel().astype(np.int64)
+        counts = draws.groups["posterior"]["K"].values.ravel()
     else:
         counts = (draws.sizes >= _as_rows(min_size, len(draws.values))).sum(1)
-    return _frequencies(counts).rename("posterior")
+    return frequencies(counts).rename("posterior")
 
 
 def simulate_k_prior(prior: PartitionPrior, n_rows: int, min_size: float) -> pd.Series:
@@ -37,7 +37,7 @@ def simulate_k_prior(prior: PartitionPrior, n_rows: int, min_size: float) -> pd.
         )
     rng, priors, slots = np.random.default_rng(0), prior.from_prior(), len(prior.prior_k(rows))
     sizes = [priors[i % len(priors)].draw_sizes(rows, slots, rng) for i in range(_SIMULATIONS)]
-    return _frequencies((np.array(sizes) / rows >= share).sum(1)).rename("prior")
+    return frequencies((np.array(sizes) / rows >= share).sum(1)).rename("prior")
 
 
 def _as_rows(min_size: float, n_rows: int) -> int:
@@ -48,7 +48,9 @@ def _as_rows(min_size: float, n_rows: int) -> int:
     return int(np.ceil((min_size if min_size >= 1 else min_size * n_rows) * (1 - 1e-12)))
 
 
-def _frequencies(counts: np.ndarray) -> pd.Series:
+def frequencies(counts: np.ndarray) -> pd.Series:
+    """Tabulate the share of draws that have each count."""
+    counts = counts.astype(np.int64)
     k = pd.Index(np.arange(counts.min(), counts.max() + 1), name="k")
     return pd.Series(np.bincount(counts)[k] / len(counts), k)
 
@@ -73,10 +75,14 @@ def substantial_size(labels: np.ndarray) -> int:
     return max(2, int(np.ceil(len(labels) / max(50, 10 * (labels.max() + 1)))))
 
 
+def describe_size(min_size: float) -> str:
+    return f"{min_size:,g} rows" if min_size >= 1 else f"{100 * min_size:g}% of rows"
+
+
 def k_table(draws: Draws, prior: pd.Series, min_size: float) -> pd.DataFrame:
     """Join the prior and posterior of K, and the posterior for components of `min_size`."""
     large = k_posterior(draws, min_size)
-    size = f"{min_size:,g} rows" if min_size >= 1 else f"{100 * min_size:g}% of rows"
+    size = describe_size(min_size)
     columns = {"prior": prior, "posterior": k_posterior(draws), f"posterior, ≥ {size}": large}
     last = max(columns["posterior"].index[-1], (prior.cumsum() >= 0.95).idxmax())
     k = pd.Index(np.arange(min(1, large.index[0]), last + 1), name="k")

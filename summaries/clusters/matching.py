@@ -40,8 +40,8 @@ class Matching:
 
     @classmethod
     def between(cls, partitions: Partitions, labels: np.ndarray) -> "Matching":
-        """Match every draw to `labels`, of shape (n_rows,)."""
-        counts = partitions.overlaps(labels)
+        """Match every draw to `labels`, of shape (n_rows,). Outliers are as one more cluster."""
+        counts = partitions.overlaps(np.where(labels < 0, labels.max() + 1, labels))
         main, supplier = counts.argmax(1), counts.argmax(2)
         supplies = supplier[:, :, None] == np.arange(counts.shape[2])
         holds = main[:, None, :] == np.arange(counts.shape[1])[:, None]
@@ -51,6 +51,10 @@ class Matching:
             rows / np.maximum(rows.sum(2, keepdims=True), 1) for rows in (linked, linked * ~strays)
         )
         return cls(shares, parameter_shares, main, (supplies & holds).any(1))
+
+    def of_first(self, n_clusters: int) -> "Matching":
+        """The same without the outliers."""
+        return Matching(*(links[..., :n_clusters] for links in vars(self).values()))
 
     def membership(self, partitions: Partitions) -> np.ndarray:
         """Average each row's shares over the draws, giving shape (n_rows, n_clusters)."""

@@ -8,10 +8,14 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse import csr_array
 
-from parsimix.models.components.families import Family
+from parsimix.models.components.families import FAMILIES, Family
+from parsimix.models.mixture import Mixture
 from parsimix.summaries.clusters.matching import Matching
 from parsimix.summaries.draws import Draws
 from parsimix.summaries.intervals import describe
+from parsimix.summaries.units import recorded_moments
+
+_MISFIT = 1.25  # a ratio of standard deviations that shows in a plot
 
 
 class ClusterParameters:
@@ -20,7 +24,8 @@ class ClusterParameters:
     Where a draw splits a cluster among components, the cluster has the weight and mean of their
     mixture. It has that mixture's covariance too if the family leaves covariances unconstrained,
     and otherwise its main component's, so that the constraint holds in every draw. If volumes vary,
-    that component is resized to cover the mixture.
+    that component is resized to cover the mixture. The constraint is dropped if it would misstate a
+    merged cluster's spread, and if columns are transformed, since it does not hold in their units.
 
     Attributes
     ----------
@@ -28,13 +33,13 @@ class ClusterParameters:
     means : ndarray of shape (n_draws, n_clusters, d)
     """
 
-    def __init__(self, draws: Draws, matching: Matching, family: Family) -> None:
-        self._draws, self._matching, self._family = draws, matching, family
+    def __init__(self, draws: Draws, matching: Matching, mixture: Mixture) -> None:
+        self._draws, self._matching, self._mixture = draws, matching, mixture
         n_draws, _, n_clusters = matching.parameter_shares.shape
         draw, component, cluster = np.nonzero(matching.parameter_shares)
         slot = draws.partitions.slots[draw, component]
         weight = draws.weights[draw, slot] * matching.parameter_shares[draw, component, cluster]
-        self._parts = draws.gaussians(draw, slot)
+        self._parts = recorded_moments(mixture.table, draws.gaussians(draw, slot))
         self._owner = draw * n_clusters + cluster
         totals = np.bincount(self._owner, weight)
         self._pool = csr_array((weight / totals[self._owner], (self._owner, np.arange(len(draw)))))
@@ -42,21 +47,36 @@ class ClusterParameters:
         self.weights = totals / totals.sum(1, keepdims=True)
         self.means = (self._pool @ self._parts.means).reshape(n_draws, n_clusters, -1)
 
-    @cached_property
+    @property
+    def family(self) -> Family:
+        """The family whose constraint `spreads` obey."""
+        return self._shaped[0]
+
+    @property
     def spreads(self) -> np.ndarray:
         """Covariances (n_draws, n_clusters, d, d), or a diagonal family's variances (..., d)."""
-        family = self._family
-        if family.unconstrained:
-            spreads = self._pooled_spreads()
-        else:
+        return self._shaped[1]
+
+    @cached_property
+    def _shaped(self) -> tuple[Family, np.ndarray]:
+        family, flat = self._mixture.family, self._pooled_spreads()
+
+        def by_draw(spreads: np.ndarray) -> np.ndarray:
+            spreads = spreads.reshape(*self.weights.shape, *spreads.shape[1:])
+            return _diagonals(spreads) if family.diagonal else spreads
+
+        pooled = by_draw(flat)
+        if not (family.unconstrained or self._mixture.table.transforms):
             slots = np.take_along_axis(self._draws.partitions.slots, self._matching.main, axis=1)
             draw = np.arange(len(slots)).repeat(slots.shape[1])
             spreads = self._draws.gaussians(draw, slots.ravel()).spreads
             if family.volumes_vary:
                 split = np.bincount(self._owner) > 1
-                spreads[split] = _resized(spreads[split], self._pooled_spreads()[split])
-        spreads = spreads.reshape(*self.weights.shape, *spreads.shape[1:])
-        return _diagonals(spreads) if family.diagonal else spreads
+                spreads[split] = _resized(spreads[split], flat[split])
+            ratios = np.median(_diagonals(by_draw(spreads)) / _diagonals(pooled), axis=0)
+            if not self._mixture.merge or abs(np.log(ratios)).max() < 2 * np.log(_MISFIT):
+                return family, by_draw(spreads)
+        return FAMILIES["VVI" if family.diagonal else "VVV"], pooled
 
     def _pooled_spreads(self) -> np.ndarray:
         """The covariance of the mixture of each cluster's components, flat over the draws."""
@@ -70,7 +90,7 @@ class ClusterParameters:
     def covariances(self) -> np.ndarray:
         """The posterior mean covariances, of shape (n_clusters, d, d)."""
         mean = self.spreads.mean(0)
-        return mean[:, :, None] * np.eye(mean.shape[1]) if self._family.diagonal else mean
+        return mean[:, :, None] * np.eye(mean.shape[1]) if self.family.diagonal else mean
 
     def to_dataset(self, columns: Sequence) -> xr.Dataset:
         """Name the draws' dimensions, and decompose covariances as volume · D A Dᵀ."""
@@ -79,7 +99,7 @@ class ClusterParameters:
             "means": (("data_column",), self.means),
             "sds": (("data_column",), np.sqrt(_diagonals(self.spreads))),
         }
-        if self._family.diagonal:
+        if self.family.diagonal:
             axis, lengths = "data_column", self.spreads
             log_volumes = np.log(lengths).mean(-1)
         else:

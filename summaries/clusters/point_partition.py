@@ -71,9 +71,14 @@ def expected_loss(partitions: Partitions, labels: np.ndarray, loss: str = "vi") 
 
 
 def number_by_size(labels: np.ndarray) -> np.ndarray:
-    """Renumber clusters from the largest down, with ties in order of first appearance."""
-    codes = pd.factorize(labels)[0]
-    return np.argsort(np.argsort(-np.bincount(codes), kind="stable"))[codes]
+    """Renumber clusters from the largest down, with ties in order of first appearance.
+
+    Outliers, which are negative, stay as they are.
+    """
+    numbers = labels.astype(np.int64)
+    codes = pd.factorize(labels[labels >= 0])[0]
+    numbers[labels >= 0] = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))[codes]
+    return numbers
 
 
 def _loss_function(loss: str) -> Callable[[np.ndarray], np.ndarray]:

@@ -9,10 +9,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import FixedLocator, NullLocator
 
-from parsimix.numerics.stacks import Gaussians
 from parsimix.summaries.clusters.clustering import Clustering
+from parsimix.summaries.clusters.separation import separating_columns
+from parsimix.summaries.plots.outlines import outlines
 from parsimix.summaries.predictive import plotting_range
+from parsimix.tables.transforms import Log
 
 # Okabe and Ito's palette without its yellow. Seven colours and eight markers give 56 pairs.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
@@ -20,17 +23,16 @@ MARKERS = "o^sDv<p>"
 
 _MAX_POINTS = 5000
 _MIN_POINTS_PER_CLUSTER = 20
-_ELLIPSE_RADIUS = np.sqrt(-2 * np.log(0.1))  # holds 90% of a bivariate Gaussian
 
 
 def colour(cluster: int) -> str:
-    """Give a cluster's colour."""
-    return COLOURS[cluster % len(COLOURS)]
+    """Give a cluster's colour; outliers are grey."""
+    return COLOURS[cluster % len(COLOURS)] if cluster >= 0 else "0.6"
 
 
 def marker(cluster: int) -> str:
     """Give a cluster's marker."""
-    return MARKERS[cluster % len(MARKERS)]
+    return MARKERS[cluster % len(MARKERS)] if cluster >= 0 else "X"
 
 
 def single_axes(ax: Any, size: tuple[float, float] = (6.0, 4.2)) -> Axes:
@@ -50,14 +52,12 @@ def write_number(ax: Axes, cluster: int, x: float, y: float, va: str = "center")
 
 
 class Scene:
-    """The data, its labels and, if the trace kept parameters, each cluster's Gaussian."""
+    """The data, its labels and, if the trace kept parameters, each cluster's density."""
 
     def __init__(self, clustering: Clustering) -> None:
         self.table, self.labels = clustering.mixture.table, clustering.labels
-        self.n_clusters, self.gaussians = clustering.n_clusters, None
-        if clustering.draws.has_parameters:
-            parameters = clustering.parameters
-            self.gaussians = Gaussians(parameters.means.mean(0), parameters.covariances)
+        self.n_clusters, self.values = clustering.n_clusters, self.table.as_recorded.values
+        self.predictive = clustering.predictive if clustering.draws.has_parameters else None
 
     @cached_property
     def shown(self) -> np.ndarray:
@@ -74,42 +74,43 @@ class Scene:
     def choose_columns(self, columns: Any, most: int, strict: bool = False) -> list[int]:
         """Find the user's `columns`, or else choose up to `most`; if `strict`, refuse more."""
         if columns is None:
-            return self._separating_columns(most)
+            return sorted(separating_columns(self.table, self.labels, most))
         chosen = [*map(self.table.position, [columns] if np.ndim(columns) == 0 else columns)]
         if not chosen or len(set(chosen)) < len(chosen) or (strict and len(chosen) > most):
             count = "one or two" if strict else "one or more"
             raise ValueError(f"columns must name {count} different columns, not {columns!r}.")
         return chosen
 
-    def _separating_columns(self, most: int) -> list[int]:
-        """Choose columns in turn, each best at parting the clusters that are still confused."""
-        frame = pd.DataFrame((self.table.values[self.shown] - self.table.center) / self.table.scale)
-        clusters = frame.groupby(self.labels[self.shown])
-        means, variances = clusters.mean().to_numpy(), clusters.var().fillna(1).to_numpy()
-        gaps = np.nan_to_num(
-            (means[:, None] - means) ** 2 / (variances[:, None] + variances + 1e-6)
-        )
-        pairs = np.triu(np.sqrt(np.outer(clusters.size(), clusters.size())), 1)[..., None]
-        chosen: list[int] = []
-        for _ in range(min(most, frame.shape[1])):
-            so_far = gaps[..., chosen].sum(2, keepdims=True)
-            confusion = (pairs / (1 + so_far + gaps)).sum((0, 1))
-            confusion[chosen] = np.inf
-            chosen.append(int(confusion.argmin()))
-        return sorted(chosen)
+    def limits(self, column: int, linear: bool = False) -> tuple[float, float]:
+        """The values in view, on an axis that follows the column's transform unless `linear`."""
+        transform = self.table.transforms.get(self.table.columns[column])
+        if linear or not isinstance(transform, Log):
+            return plotting_range(self.table.as_recorded, column)
+        low, high = transform.inverse(np.array(plotting_range(self.table, column)))
+        return low, high
 
     def frame_axes(self, ax: Axes, x: int, y: int | str) -> None:
         """Label and limit the axes, given a column for x, and a column or a caption for y."""
-        ax.set_xlabel(self.table.columns[x], parse_math=False)
-        ax.set_xlim(plotting_range(self.table, x))
-        ax.set_ylabel(y if isinstance(y, str) else self.table.columns[y], parse_math=False)
-        if not isinstance(y, str):
-            ax.set_ylim(plotting_range(self.table, y))
+        linear = isinstance(y, str)
+        for name, column in zip("xy", (x, y), strict=True):
+            caption = column if isinstance(column, str) else self.table.columns[column]
+            getattr(ax, f"set_{name}label")(caption, parse_math=False)
+            if isinstance(column, str):
+                continue
+            if not linear and isinstance(transform := self.table.transforms.get(caption), Log):
+                # Like a logarithm, but it has room for zero.
+                width = transform.knot * transform.unit
+                getattr(ax, f"set_{name}scale")("asinh", linear_width=width)
+                axis = getattr(ax, f"{name}axis")
+                axis.set_major_locator(FixedLocator(_round_ticks(*self.limits(column), width)))
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_locator(NullLocator())
+            ax.set(**{f"{name}lim": self.limits(column, linear)})
 
     def note_omissions(self, ax: Axes, columns: list[int]) -> None:
         """Say above the axes how many rows are missing a cell or lie out of view."""
-        low, high = np.transpose([plotting_range(self.table, column) for column in columns])
-        values = self.table.values[:, columns]
+        low, high = np.transpose([self.limits(column, len(columns) == 1) for column in columns])
+        values = self.table.for_each_row(self.values[:, columns])
         hidden = {
             "out of view": ((values < low) | (values > high)).any(1).sum(),
             "incomplete": np.isnan(values).any(1).sum(),
@@ -117,12 +118,17 @@ class Scene:
         if listed := ", ".join(f"{count:,} {why}" for why, count in hidden.items() if count):
             ax.set_title(f"rows not shown: {listed}", loc="right", fontsize=8, color="0.4")
 
-    def draw_ellipses(self, ax: Axes, pair: list[int], edge: str | None = None) -> None:
+    def draw_outlines(self, ax: Axes, pair: list[int], edge: str | None = None) -> None:
         """Outline each cluster in the plane of two columns."""
-        if self.gaussians is None:
+        if self.predictive is None:
             return
-        angles = np.linspace(0, 2 * np.pi, 120)
-        circle = _ELLIPSE_RADIUS * np.column_stack([np.cos(angles), np.sin(angles)])
-        for cluster, (mean, covariance) in enumerate(zip(*self.gaussians, strict=True)):
-            outline = mean[pair] + circle @ np.linalg.cholesky(covariance[np.ix_(pair, pair)]).T
-            ax.add_patch(Polygon(outline, fill=False, lw=1.2, edgecolor=edge or colour(cluster)))
+        for cluster in range(self.n_clusters):
+            for line in outlines(self.predictive, self.table, cluster, pair):
+                ax.add_patch(Polygon(line, fill=False, lw=1.2, edgecolor=edge or colour(cluster)))
+
+
+def _round_ticks(low: float, high: float, width: float) -> list[float]:
+    """About four round numbers, spread over an axis that is linear only within `width` of zero."""
+    even = width * np.sinh(np.linspace(*np.arcsinh(np.array([low, high]) / width), 9)[1::2])
+    digits = 1 if high > 4 * low else 1 + int(np.ceil(np.log10(2 * high / (high - low))))
+    return [float(f"{tick:.{digits}g}") for tick in even]

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from parsimix.summaries.clusters.clustering import Clustering
+from parsimix.summaries.plots.outlines import curve
 from parsimix.summaries.plots.parts import COLOURS, Scene, colour, marker, single_axes, write_number
 from parsimix.summaries.predictive import Predictive, marginal_band, plotting_range
 
@@ -34,13 +35,15 @@ def plot_clusters(clustering: Clustering, wanted: Any, ax: Any) -> Any:
     return ax
 
 
-def plot_uncertainty(clustering: Clustering, wanted: Any, uncertainty: np.ndarray, ax: Any) -> Axes:
+def plot_uncertainty(clustering: Clustering, wanted: Any, ax: Any) -> Axes:
     """Draw each row's probability of belonging to another cluster."""
     scene = Scene(clustering)
     columns = scene.choose_columns(wanted, 2, strict=True)
     ax = single_axes(ax)
+    shares = clustering.matching.membership(clustering.draws.partitions)
+    uncertainty = 1 - shares[np.arange(len(shares)), scene.labels]
     rows = scene.shown[np.argsort(uncertainty[scene.shown], kind="stable")]
-    points, doubt = scene.table.values[np.ix_(rows, columns)].T, uncertainty[rows]
+    points, doubt = scene.values[np.ix_(rows, columns)].T, uncertainty[rows]
     top = max(0.5, doubt.max())
     if len(columns) == 1:
         _scatter(ax, points[0], doubt, scene.labels[rows], scene.point_area)
@@ -48,7 +51,7 @@ def plot_uncertainty(clustering: Clustering, wanted: Any, uncertainty: np.ndarra
         scene.frame_axes(ax, columns[0], "uncertainty")
         _add_legend(scene, ax, points=True)
     else:
-        scene.draw_ellipses(ax, columns, edge="0.75")
+        scene.draw_outlines(ax, columns, edge="0.75")
         areas = scene.point_area * (0.4 + 3 * doubt / top)
         dots = ax.scatter(
             points[0], points[1], areas, doubt, cmap="cividis_r", vmin=0, vmax=top, zorder=2
@@ -101,8 +104,11 @@ def _plot_contours(scene: Scene, pair: list[int], predictive: Predictive, ax: An
     levels = np.quantile(log_density(simulated), 1 - np.array(_CONTOUR_MASSES))
     levels = np.append(levels, max(levels[-1], heights.max()) + 1)
     shades = plt.get_cmap("Blues")(np.linspace(0.18, 0.62, len(_CONTOUR_MASSES)))
+    nodes = np.zeros((*x.shape, len(scene.table.columns)))
+    nodes[..., pair] = np.stack([x, y], axis=-1)
+    x, y = np.moveaxis(scene.table.inverse(nodes)[..., pair], -1, 0)
     ax.contourf(x, y, heights.reshape(x.shape), levels, colors=shades)
-    points = scene.table.values[np.ix_(scene.shown, pair)].T
+    points = scene.values[np.ix_(scene.shown, pair)].T
     ax.scatter(points[0], points[1], 0.25 * scene.point_area, "black", alpha=0.6, linewidths=0)
     handles = [
         Patch(color=shade, label=f"{share:.0%}")
@@ -133,45 +139,44 @@ def _plot_pairs(scene: Scene, columns: list[int], axes: Any) -> np.ndarray:
         _plot_pair(scene, [columns[place], columns[row + 1]], ax, 0.5 * scene.point_area)
         ax.label_outer()
     scene.note_omissions(axes[0, 0], columns)
-    if 1 < scene.n_clusters <= _MAX_LEGEND:
+    if _has_legend(scene):
         handles = _legend_handles(scene, points=True)
         axes[0, -1].legend(handles=handles, title="cluster", frameon=False, loc="upper right")
     return axes
 
 
 def _plot_pair(scene: Scene, pair: list[int], ax: Axes, area: float) -> None:
-    points, labels = scene.table.values[np.ix_(scene.shown, pair)], scene.labels[scene.shown]
+    points, labels = scene.values[np.ix_(scene.shown, pair)], scene.labels[scene.shown]
     _scatter(ax, points[:, 0], points[:, 1], labels, area)
-    scene.draw_ellipses(ax, pair)
+    scene.draw_outlines(ax, pair)
     if scene.n_clusters > _MAX_LEGEND:
-        for cluster, (x, y) in enumerate(pd.DataFrame(points).groupby(labels).mean().to_numpy()):
+        middles = pd.DataFrame(points).groupby(labels).median().loc[0:]
+        for cluster, (x, y) in enumerate(middles.to_numpy()):
             write_number(ax, cluster, x, y)
     scene.frame_axes(ax, pair[0], pair[1])
 
 
 def _plot_histograms(scene: Scene, column: int, ax: Axes) -> None:
     edges, heights = _histograms(scene, column)
-    grid = np.linspace(*plotting_range(scene.table, column), 1000)
-    shares = np.bincount(scene.labels) / len(scene.labels)
-    for cluster, top in enumerate(heights.cumsum(0)):
+    grid = np.linspace(*scene.limits(column, linear=True), 1000)
+    for cluster, top in zip([*range(scene.n_clusters), -1], heights.cumsum(0), strict=True):
         bottom = top - heights[cluster]
         ax.stairs(top, edges, baseline=bottom, fill=True, color=colour(cluster), alpha=0.35, lw=0)
-        if scene.gaussians is not None:
-            mean = scene.gaussians.means[cluster, column]
-            sd = np.sqrt(scene.gaussians.spreads[cluster, column, column])
-            peak = shares[cluster] / (sd * np.sqrt(2 * np.pi))
-            near = grid[abs(grid - mean) < 4 * sd]
-            ax.plot(near, peak * np.exp(-0.5 * ((near - mean) / sd) ** 2), color=colour(cluster))
+        if scene.predictive is not None and cluster >= 0:
+            density = curve(scene.predictive, scene.table, cluster, column, grid)
+            density *= np.mean(scene.labels == cluster)
+            visible = np.where(density > 1e-3 * density.max(), density, np.nan)
+            ax.plot(grid, visible, color=colour(cluster))
             if scene.n_clusters > 1:
-                write_number(ax, cluster, mean, 1.01 * peak, va="bottom")
+                write_number(ax, cluster, grid[density.argmax()], 1.01 * density.max(), va="bottom")
     ax.set_ylim(0, 1.04 * ax.get_ylim()[1])
     scene.frame_axes(ax, column, "density")
 
 
 def _histograms(scene: Scene, column: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give bin edges, and each cluster's part of the density in each bin."""
-    values = scene.table.values[:, column]
-    low, high = plotting_range(scene.table, column)
+    """Give bin edges, and each cluster's part of the density in each bin; the outliers' is last."""
+    values = scene.values[:, column]
+    low, high = scene.limits(column, linear=True)
     width = (high - low) / np.clip(max(2 * np.sqrt(len(values)), 6 * scene.n_clusters), 12, 200)
     if step := scene.table.resolution[column]:
         # Bins that held unequal numbers of a rounded column's levels would look like a comb.
@@ -179,8 +184,8 @@ def _histograms(scene: Scene, column: int) -> tuple[np.ndarray, np.ndarray]:
         low = values[values >= low].min() - step / 2
     edges = np.arange(low, high + width, width)
     seen = ~np.isnan(values)
-    clusters = np.arange(scene.n_clusters + 1)
-    counts = np.histogram2d(scene.labels[seen], values[seen], [clusters, edges])[0]
+    places = scene.labels[seen] % (scene.n_clusters + 1)
+    counts = np.histogram2d(places, values[seen], [np.arange(scene.n_clusters + 2), edges])[0]
     return edges, counts / (seen.sum() * width)
 
 
@@ -191,14 +196,20 @@ def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray, area: f
 
 
 def _legend_handles(scene: Scene, points: bool) -> list[Line2D]:
+    names = {k: str(k) for k in range(scene.n_clusters)}
+    names |= {-1: "outliers"} if scene.labels.min() < 0 else {}
     return [
-        Line2D([], [], color=colour(k), label=str(k), marker=marker(k) if points else "s", ls="")
-        for k in range(scene.n_clusters)
+        Line2D([], [], color=colour(k), label=name, marker=marker(k) if points else "s", ls="")
+        for k, name in names.items()
     ]
 
 
+def _has_legend(scene: Scene) -> bool:
+    return np.ptp(scene.labels) > 0 and scene.n_clusters <= _MAX_LEGEND
+
+
 def _add_legend(scene: Scene, ax: Axes, points: bool) -> None:
-    if 1 < scene.n_clusters <= _MAX_LEGEND:
+    if _has_legend(scene):
         _legend_beside(ax, _legend_handles(scene, points), "cluster")
 
 

@@ -1,0 +1,1 @@
+"""Which components of one draw make one cluster, and which are outliers."""

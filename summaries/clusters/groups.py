@@ -1,0 +1,78 @@
+"""The clusters of every draw, and the labels that sum them up."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from parsimix.models.groups.grouping import Grouping
+from parsimix.models.groups.state import OUTLIERS
+from parsimix.models.mixture import Mixture
+from parsimix.numerics.stacks import roots_of
+from parsimix.summaries.clusters.matching import Matching
+from parsimix.summaries.clusters.partitions import Partitions
+from parsimix.summaries.clusters.point_partition import expected_loss, number_by_size
+from parsimix.summaries.draws import Draws, spread_out
+
+_CANDIDATES = 16  # draws that compete to be the typical one
+_JUDGES, _JUDGED_ROWS = 64, 2000  # the draws and rows that they are compared on
+_REFINEMENTS = 2  # a third moves hardly a row
+_BATCH_CELLS = 2**22  # of covariances, gathered at once
+
+
+@dataclass(frozen=True)
+class SampledClusters:
+    """Each draw's components, gathered into clusters and outliers."""
+
+    partitions: Partitions  # in which a draw's outliers are together
+    outlier_code: int  # theirs
+    counts: np.ndarray  # (draw,): the clusters
+
+    @classmethod
+    def of(cls, draws: Draws, mixture: Mixture) -> "SampledClusters":
+        components, grouping = draws.partitions, Grouping(mixture)
+        sizes = components.overlaps(np.zeros(len(draws.values), np.int64))[..., 0]
+        (n_draws, width), d, unit = sizes.shape, mixture.shape[1], mixture.scale
+        group_of, counts = np.zeros(sizes.shape, np.int64), np.empty(n_draws, np.int64)
+        step = max(1, _BATCH_CELLS // (width * d * (1 if draws.diagonal else d)))
+        for first in range(0, n_draws, step):
+            draw, component = np.nonzero(sizes[first : first + step])
+            draw += first
+            means, spreads = draws.gaussians(draw, components.slots[draw, component])
+            means = (means - mixture.center) / unit
+            if mixture.family.diagonal and not draws.diagonal:
+                spreads = np.diagonal(spreads, axis1=1, axis2=2)
+            roots = roots_of(spreads / (unit**2 if spreads.ndim == 2 else np.outer(unit, unit)))
+            starts = np.flatnonzero(component == 0)
+            for start, stop in zip(starts, [*starts[1:], len(draw)], strict=True):
+                s, own = draw[start], slice(start, stop)
+                counts[s] = grouping.group(sizes[s, : stop - start], means[own], roots[own])
+                group_of[s, : stop - start] = grouping.group_of
+        group_of[group_of == OUTLIERS] = width
+        codes = group_of.astype(np.min_scalar_type(width))[np.arange(n_draws), components.codes]
+        slots = np.broadcast_to(np.arange(width + 1), (n_draws, width + 1))
+        return cls(replace(components, codes=codes, slots=slots), width, counts)
+
+    def labels(self, components: Partitions, n_clusters: int) -> np.ndarray:
+        """Start from a typical draw with `n_clusters`, and give each row its most probable one.
+
+        The least expected variation of information would join groups that overlap, however surely
+        there are two.
+        """
+        codes, atom_of_row = self.partitions.codes, self.partitions.atom_of_row
+        misses = abs(self.counts - n_clusters)
+        alike = np.flatnonzero(misses == misses.min())
+        atoms = atom_of_row[np.random.default_rng(0).permutation(len(atom_of_row))[:_JUDGED_ROWS]]
+        judges = Partitions.from_labels(codes[atoms][:, spread_out(len(self.counts), _JUDGES)].T)
+        typical = min(
+            alike[spread_out(len(alike), _CANDIDATES)],
+            key=lambda draw: expected_loss(judges, codes[atoms, draw], "binder"),
+        )
+        strays = codes == self.outlier_code
+        labels = np.where(strays[:, typical], OUTLIERS, codes[:, typical].astype(np.int64))
+        labels[strays.mean(1) > 0.5] = OUTLIERS
+        labels = start = number_by_size(labels[atom_of_row])
+        for _ in range(_REFINEMENTS):
+            if labels.max() >= 0:
+                likeliest = Matching.between(components, labels).membership(components).argmax(1)
+                labels = number_by_size(np.where(likeliest > labels.max(), OUTLIERS, likeliest))
+        return labels if labels.max() >= 0 else np.maximum(start, 0)

@@ -1,0 +1,56 @@
+"""Sentences on whatever is unusual in a table, for the printout."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from parsimix.tables.reading import shorten
+from parsimix.tables.rounding import Rounding, find_heaps
+
+
+def describe_copies(n_copies: int, counted_once: bool) -> str:
+    opening = f"{n_copies:,} of the rows are copies of others, more than rounding explains"
+    if counted_once:
+        return f"{opening}. Each row is modelled once, and its copies share its cluster."
+    return f"{opening}, and may form clusters. Drop them, or pass copies='once' to fit."
+
+
+def describe_heaps(values: np.ndarray, roundings: Mapping[str, Rounding]) -> list[str]:
+    """Name the heaps that are read as censored, and those that are widened."""
+    censored, widened = [], []
+    for column, (name, rounding) in zip(values.T, roundings.items(), strict=True):
+        if len(rounding.exceptions):
+            levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+            heaped = find_heaps(counts)
+            heaps = zip(
+                levels[heaped], counts[heaped], *rounding.bounds(levels[heaped]), strict=True
+            )
+            for level, count, lower, upper in heaps:
+                heap = f"{count:,} at {level:.6g} in '{name}'"
+                if np.isinf(upper - lower):
+                    censored.append(f"{heap} ({'a floor' if np.isinf(lower) else 'a ceiling'})")
+                elif upper - lower > 2 * rounding.step:
+                    widened.append(heap)
+    openings = (
+        "Piles at a column's end are read as censored, standing for any value beyond",
+        "Heaps of one value are read as standing for the values around it",
+    )
+    listed = zip(openings, (censored, widened), strict=True)
+    return [f"{opening}: {shorten(heaps)}." for opening, heaps in listed if heaps]
+
+
+def describe_missing(values: np.ndarray) -> str:
+    missing = np.isnan(values)
+    if not missing.any():
+        return ""
+    n_empty = missing.all(axis=1).sum()
+    return (
+        f"Missing cells are sampled with the model: {missing.sum():,} of {missing.size:,}, "
+        f"in {missing.any(axis=1).sum():,} of the rows"
+        + (f" ({n_empty:,} with no value at all)." if n_empty else ".")
+    )
+
+
+def describe_outliers(counts: dict[str, int]) -> str:
+    listed = shorten([f"{count:,} in '{name}'" for name, count in counts.items() if count])
+    return f"Gross outliers are left out of the scaling: {listed}." if listed else ""
