@@ -122,7 +122,9 @@ def compare(
         fitted = fit_models(mixtures, chosen, settings, draws, executor, progress)
     frame, criterion = rank(fitted, criterion)
     ranking = Comparison(frame)
-    ranking.fits = {name: fit_of(fitted[name].clustering, settings) for name in frame.index}
+    ranking.fits = {
+        name: fit_of(fitted[name].candidate.clustering, settings) for name in frame.index
+    }
     ranking.criterion = criterion
     return ranking
 

@@ -14,7 +14,13 @@ from parsimix.models.components.families import FAMILIES, Family
 from parsimix.models.mixture import Mixture
 from parsimix.samplers.progress import progress_bar
 from parsimix.samplers.run import check_memory
-from parsimix.selection.candidates import Candidate, count_penalty, fit_candidate, freest, run_all
+from parsimix.selection.candidates import (
+    Candidate,
+    count_adjustment,
+    fit_candidate,
+    freest,
+    run_all,
+)
 from parsimix.selection.integration import Score, integrated_likelihood
 
 _FITTED_ROWS = 2000  # enough to show the large clusters, and quick under any family
@@ -77,9 +83,8 @@ def choose_family(
         progress(0.3)
 
         def penalized(score: Score, of: Candidate) -> tuple[float, float, int]:
-            found, expected = of.n_components, reference.n_components
-            penalty = count_penalty(found, expected, reference.scored.shape)
-            return score.value - penalty, score.error, found
+            adjustment = count_adjustment(of.n_components, reference, fitted.values())
+            return score.value + adjustment, score.error, of.n_components
 
         rows_of = {f: penalized(c.score, c) for f, c in fitted.items()}
         # A partition is tried on the others only if it served its own family about as well.
@@ -89,7 +94,7 @@ def choose_family(
         calls = [(replace(c.scored, family=f), c.labels, settings["seed"]) for f, c in pairs]
         scores = run_all(executor, integrated_likelihood, calls, lambda s: progress(0.3 + 0.4 * s))
         for (family, candidate), score in zip(pairs, scores, strict=True):
-            row = penalized(score._replace(value=score.value + candidate.doubt), candidate)
+            row = penalized(score, candidate)
             rows_of[family] = max(row, rows_of.get(family, row))
 
         ranked = sorted(rows_of, key=rows_of.__getitem__, reverse=True)[:_FINALISTS]

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -56,14 +56,18 @@ def fit_candidate(
         names = add_hyperparameters(pm.Model(model=None), mixture)
         scored = mixture.given({key: last[v.name].values[()] for key, v in names.items()})
     if scored_rows is None:
-        shares = components.matching.membership(components.draws.partitions)
+        # Draws that join two of its parts would leave every row of both in doubt.
+        matching = components.matching
+        held = matching.distinct.sum(1)
+        matching = replace(matching, shares=matching.shares * (held == held.max())[:, None, None])
+        shares = matching.membership(components.draws.partitions)
     else:
         scored = replace(scored, table=scored_rows)
         shares = components.predictive.probabilities(scored_rows.values)
         labels = shares.argmax(1)
     doubt = -float(np.log(shares.max(1)).sum())
-    value, error = integrated_likelihood(scored, labels, settings["seed"])
-    return Candidate(clustering, labels, scored, doubt, Score(value + doubt, error))
+    score = integrated_likelihood(scored, labels, settings["seed"])
+    return Candidate(clustering, labels, scored, doubt, score)
 
 
 def freest(families: Sequence[Family], d: int) -> Family:
@@ -71,14 +75,17 @@ def freest(families: Sequence[Family], d: int) -> Family:
     return max(families, key=lambda family: family.n_parameters(3, max(d, 2)))
 
 
-def count_penalty(n_components: int, reference: int, shape: tuple[int, int]) -> float:
-    """The charge for finding another number of components than the freest family does.
+def count_adjustment(n_components: int, reference: Candidate, fitted: Iterable[Candidate]) -> float:
+    """What the score of a partition gains or loses for its number of components.
 
-    A constraint that holds explains the same clusters with fewer parameters. One that does not is
-    made up for by tiling or lumping them, so each cluster of difference costs a mean's BIC penalty.
+    It gets back the doubt of its labels, or no two groups that overlap would beat their union. That
+    is noisy, so partitions with one number share the least. And a constraint that does not hold is
+    made up for by tiling or lumping, so each component more or fewer than the freest family finds
+    costs a mean's BIC penalty.
     """
-    n, d = shape
-    return abs(n_components - reference) * d / 2 * math.log(n)
+    n, d = reference.scored.shape
+    doubt = min(each.doubt for each in fitted if each.n_components == n_components)
+    return doubt - abs(n_components - reference.n_components) * d / 2 * math.log(n)
 
 
 def run_all(

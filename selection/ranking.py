@@ -10,16 +10,21 @@ import pandas as pd
 from parsimix.models.components.families import Family
 from parsimix.models.mixture import Mixture
 from parsimix.selection import candidates
-from parsimix.selection.candidates import count_penalty, fit_candidate, freest, run_all
+from parsimix.selection.candidates import (
+    Candidate,
+    count_adjustment,
+    fit_candidate,
+    freest,
+    run_all,
+)
 from parsimix.selection.criteria import information_criteria
-from parsimix.summaries.clusters.clustering import Clustering
 
 _BUDGET_WORK = 1e9  # for each model, so that all 14 take about as long as a few fits
 _POINTWISE_ROWS = 1000  # they give a standard deviation to a few percent
 
 
 class Fitted(NamedTuple):
-    clustering: Clustering
+    candidate: Candidate
     row: dict[str, Any]  # of the table
     densities: np.ndarray  # log predictive, of the same sample of rows for every model
 
@@ -44,8 +49,9 @@ def fit_models(
     named: dict[str, Fitted] = {}
     for position, fitted in sorted(done.items()):
         mixture, row = mixtures[position], fitted.row
-        against = done[position - position % count + families.index(reference)].row
-        row["score"] -= count_penalty(row["n_components"], against["n_components"], mixture.shape)
+        against = done[position - position % count + families.index(reference)].candidate
+        everyone = (each.candidate for each in done.values())
+        row["score"] += count_adjustment(row["n_components"], against, everyone)
         name = mixture.family.name
         if len(mixtures) > count:
             row = {"family": name, "partition": repr(mixture.partition)} | row
@@ -68,7 +74,7 @@ def _fit_model(mixture: Mixture, settings: dict[str, Any], draws: int | None) ->
         **information_criteria(mixture, candidate.labels, clustering.draws),
     }
     sample = np.random.default_rng(0).permutation(len(values))[:_POINTWISE_ROWS]
-    return Fitted(clustering, row, clustering.predictive.log_density(values[sample]))
+    return Fitted(candidate, row, clustering.predictive.log_density(values[sample]))
 
 
 def rank(fitted: dict[str, Fitted], criterion: str) -> tuple[pd.DataFrame, str]:
@@ -84,7 +90,7 @@ def rank(fitted: dict[str, Fitted], criterion: str) -> tuple[pd.DataFrame, str]:
         criterion = "score"
     frame = frame.sort_values(criterion, ascending=criterion != "score", kind="stable")
     pointwise = np.array([fitted[name].densities for name in frame.index])
-    n, units = fitted[frame.index[0]].clustering.mixture.shape[0], 1 if criterion == "score" else 2
+    n, units = fitted[frame.index[0]].candidate.scored.shape[0], 1 if criterion == "score" else 2
     after = frame.columns.get_loc("se") + 1
     frame.insert(after, "delta", (frame[criterion] - frame[criterion].iloc[0]).abs())
     frame.insert(after + 1, "dse", units * n**0.5 * (pointwise - pointwise[0]).std(1))

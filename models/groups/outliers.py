@@ -17,7 +17,7 @@ def _entropy(g: Groups, k: int) -> float:
 
 @kernel
 def mark_background(g: Groups, log_volume: float) -> None:
-    """Replace by one uniform density as many of the sparsest components as gains most likelihood."""
+    """Replace by one uniform density the sparsest components, as many as gain most likelihood."""
     densest, best, cut = -math.inf, 0.0, -math.inf
     for k in range(g.count):
         g.levels[k] = math.log(g.sizes[k]) - _entropy(g, k)  # the mean log intensity at its rows
@@ -38,7 +38,7 @@ def mark_background(g: Groups, log_volume: float) -> None:
 
 @kernel
 def mark_strays(g: Groups, log_volume: float) -> None:
-    """Give up each group but the largest that saves less than the BIC price of a mean and weight."""
+    """Give up each group, bar the largest, that saves less than BIC charges for its mean."""
     n, largest = 0.0, 0
     for k in range(g.count):
         n += g.component_sizes[k]
