@@ -83,7 +83,7 @@ def choose_family(
         progress(0.3)
 
         def penalized(score: Score, of: Candidate) -> tuple[float, float, int]:
-            adjustment = count_adjustment(of.n_components, reference, fitted.values())
+            adjustment = count_adjustment(of, reference, fitted.values())
             return score.value + adjustment, score.error, of.n_components
 
         rows_of = {f: penalized(c.score, c) for f, c in fitted.items()}

@@ -34,6 +34,12 @@ class Candidate:
     def n_components(self) -> int:
         return int(self.labels.max()) + 1
 
+    @property
+    def is_tiled(self) -> bool:
+        """Whether the partition's components are not known to be distinct clusters."""
+        inside = self.clustering.components[self.clustering.labels >= 0]
+        return len(np.unique(inside)) > self.clustering.n_clusters or not self.scored.merge
+
 
 def fit_candidate(
     mixture: Mixture,
@@ -48,7 +54,7 @@ def fit_candidate(
         raise KeyboardInterrupt
     clustering = Clustering(mixture, groups)
     scored, labels = mixture, clustering.components
-    if labels.max() < clustering.count_posterior.idxmax() - 1:  # it joined groups that overlap
+    if labels.max() < clustering.labels.max():  # it joined groups that overlap
         labels = pd.factorize(clustering.labels)[0]
     components = Clustering(mixture, groups, labels)
     if mixture.variables:
@@ -75,17 +81,18 @@ def freest(families: Sequence[Family], d: int) -> Family:
     return max(families, key=lambda family: family.n_parameters(3, max(d, 2)))
 
 
-def count_adjustment(n_components: int, reference: Candidate, fitted: Iterable[Candidate]) -> float:
-    """What the score of a partition gains or loses for its number of components.
+def count_adjustment(own: Candidate, reference: Candidate, fitted: Iterable[Candidate]) -> float:
+    """What the score of `own` partition gains or loses for its number of components.
 
-    It gets back the doubt of its labels, or no two groups that overlap would beat their union. That
-    is noisy, so partitions with one number share the least. And a constraint that does not hold is
-    made up for by tiling or lumping, so each component more or fewer than the freest family finds
-    costs a mean's BIC penalty.
+    If they are distinct clusters it gets back its doubt, or no two that overlap would beat their
+    union. That is noisy, so such partitions with one number share the least. And a constraint that
+    does not hold is made up for by tiling or lumping, so each component more or fewer than the
+    freest family finds costs a mean's BIC penalty.
     """
-    n, d = reference.scored.shape
-    doubt = min(each.doubt for each in fitted if each.n_components == n_components)
-    return doubt - abs(n_components - reference.n_components) * d / 2 * math.log(n)
+    (n, d), count = reference.scored.shape, own.n_components
+    alike = [each.doubt for each in fitted if each.n_components == count and not each.is_tiled]
+    doubt = 0.0 if own.is_tiled else min(alike)
+    return doubt - abs(count - reference.n_components) * d / 2 * math.log(n)
 
 
 def run_all(

@@ -51,7 +51,7 @@ def fit_models(
         mixture, row = mixtures[position], fitted.row
         against = done[position - position % count + families.index(reference)].candidate
         everyone = (each.candidate for each in done.values())
-        row["score"] += count_adjustment(row["n_components"], against, everyone)
+        row["score"] += count_adjustment(fitted.candidate, against, everyone)
         name = mixture.family.name
         if len(mixtures) > count:
             row = {"family": name, "partition": repr(mixture.partition)} | row
