@@ -1,6 +1,6 @@
 """Clustering with default settings, beside mclust and scikit-learn.
 
-python benchmarks/accuracy.py [labelled] [families] [missing] [--folder DIR] [--seeds N]
+python benchmarks/accuracy.py [labelled] [rows] [families] [missing] [--folder DIR] [--seeds N]
 """
 
 import argparse
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from common import QUIET, run_r, show, timed
 from sklearn import datasets
+from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import BayesianGaussianMixture
 from sklearn.preprocessing import scale
@@ -40,8 +41,10 @@ def labelled(folder: Path | None, seeds: int) -> None:
             fit, seconds = timed(call, time.perf_counter)
             row[f"seed {seed}"] = adjusted_rand_score(truth, fit.labels)
         peer = BayesianGaussianMixture(n_components=10, max_iter=1000, random_state=0)
+        density_based = HDBSCAN(min_cluster_size=max(5, len(data) // 100), copy=True)
         peers = {
             "mclust": run_r("mclust.R", data[complete]).label,
+            "HDBSCAN": density_based.fit_predict(scale(data[complete])),
             "scikit-learn": peer.fit_predict(scale(data[complete])),
         }
         row |= {key: adjusted_rand_score(truth[complete], labels) for key, labels in peers.items()}
@@ -49,6 +52,16 @@ def labelled(folder: Path | None, seeds: int) -> None:
         row["seconds"] = seconds
     table = show("Adjusted Rand index; the last four columns are for the last seed", rows)
     print(table.select_dtypes(float).mean().round(3).to_string())
+
+
+def fewer_rows(folder: Path | None, seeds: int) -> None:
+    rows = {}
+    for name, (data, truth) in labelled_sets(folder).items():
+        for seed in range(seeds if len(data) >= 3000 else 0):
+            some = np.random.default_rng(seed).permutation(len(data))[:500]
+            labels = px.fit(data.iloc[some], random_seed=seed, **QUIET).labels
+            rows.setdefault(name, {})[seed] = adjusted_rand_score(truth.iloc[some], labels)
+    show("Adjusted Rand index on random 500 rows of each large set", rows)
 
 
 def families(seeds: int) -> None:
@@ -85,5 +98,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     parts = {"labelled": partial(labelled, arguments.folder), "families": families}
+    parts["rows"] = partial(fewer_rows, arguments.folder)
     for part in arguments.parts:
         (parts | {"missing": missing})[part](arguments.seeds)

@@ -8,6 +8,7 @@ guarantees the result. 5% of cells are hidden, to check the intervals of imputed
 """
 
 import argparse
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,7 @@ def check_one(seed: int, **options: object) -> tuple[dict[str, float], pd.DataFr
     hidden = rng.random(rows.shape) < HIDDEN
     fit = px.fit(np.where(hidden, np.nan, rows), random_seed=seed, progressbar=False, **options)
 
-    found, real = linear_sum_assignment(pd.crosstab(fit.labels, truth), maximize=True)
+    found, real = linear_sum_assignment(pd.crosstab(fit.labels, truth).loc[0:], maximize=True)
     intervals = fit.summary(PROB).xs("mean", level="quantity")
     lower, upper = (intervals[end].unstack().to_numpy()[found] for end in ("lower", "upper"))
     cells = fit.imputed(PROB)
@@ -50,17 +51,21 @@ def check_one(seed: int, **options: object) -> tuple[dict[str, float], pd.DataFr
     }
     belongs = np.zeros((N_ROWS, fit.n_clusters), bool)
     belongs[:, found] = truth[:, None] == real
-    stated = fit.membership().to_numpy()
+    stated = fit.membership().to_numpy()[:, : fit.n_clusters]
     return scores, pd.DataFrame({"stated": stated.ravel(), "observed": belongs.ravel()})
 
 
 def calibrate(n_sets: int, **options: object) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the mean and standard error of each score, and the reliability table."""
     scores, outcomes = zip(*(check_one(seed, **options) for seed in range(n_sets)), strict=True)
+    return pd.DataFrame(scores).astype(float).agg(["mean", "sem"]).T, reliability(outcomes)
+
+
+def reliability(outcomes: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Set stated probabilities beside observed frequencies, in bins."""
     pooled = pd.concat(outcomes, ignore_index=True)
     bins = pooled.groupby(pd.cut(pooled.stated, BINS, include_lowest=True), observed=True)
-    reliability = bins.mean().assign(count=bins.size()).rename_axis("membership")
-    return pd.DataFrame(scores).astype(float).agg(["mean", "sem"]).T, reliability
+    return bins.mean().assign(count=bins.size()).rename_axis("membership")
 
 
 if __name__ == "__main__":

@@ -162,7 +162,7 @@ class Chain:
             self.numbering.assign(self.clusters.labels, sizes),
             self.mixture.partition.conditional(self.latent),
             self.latent | (others or {}),
-            grouping and grouping.group(sizes, self.component.means, self.component.roots),
+            grouping.group(sizes, self.component.means, self.component.roots) if grouping else None,
             self.component.prior.learned(order),
             export.copy_parameters(self.component, k, order) if parameters else None,
             self.clusters.labels[: self.rows.n].astype(label_dtype(k)) if labels else None,

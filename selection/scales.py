@@ -23,7 +23,7 @@ _DECISIVE = 12.0  # a log Bayes factor; below it, transforms hurt real tables as
 _MOST_GAUSSIANS = 4  # one column seldom shows more clusters
 _EM_STEPS = 40  # later ones gain a small part of `_DECISIVE`
 _SHIFTS = (0.03, 0.1, 0.3, 1.0)  # below the smallest value, in its distances from the median
-_NARROWEST = 0.02  # of a Gaussian, in the column's interquartile ranges, or one value would do
+_NARROWEST = 0.001  # of a Gaussian, in the column's interquartile ranges, or one value would do
 
 
 def choose_transforms(table: Table, wanted: Any) -> dict[str, Transform]:

@@ -2,6 +2,7 @@
 
 import textwrap
 from html import escape
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -95,7 +96,7 @@ def _report(fit: Clustering, automatic: bool, interrupted: bool) -> _Report:
     facts = {name: text for name, text in facts.items() if text}
     clusters = fit.table()
     notes = [_explain_count(fit), _explain_support(clusters), _explain_cuts(clusters), *table.notes]
-    n_outliers = np.count_nonzero(table.for_each_row(fit.labels) < 0)
+    n_outliers = int((table.for_each_row(fit.labels) < 0).sum())
     outliers = f" and {_count(n_outliers, 'outlier')}" if n_outliers else ""
     title = (
         f"parsimix fit: {_count(fit.n_clusters, 'cluster')}{outliers} in "
@@ -121,8 +122,10 @@ def _describe_scaling(fit: Clustering) -> str:
         return "none: the prior is stated in the data's units"
     columns = zip(fit.mixture.table.columns, mixture.center, mixture.scale, strict=True)
     phrases = [f"{name} {_number(c, s)} ± {_number(s, s)}" for name, c, s in columns]
+    recorded = [name not in mixture.table.transforms for name in mixture.table.columns]
+    phrases = list(compress(phrases, recorded))
     listed = shorten(phrases, _MAX_COLUMNS)
-    shared = mixture.family.one_scale and len(fit.mixture.table.columns) > 1
+    shared = mixture.family.one_scale and len(phrases) > 1
     return listed + (" (this family takes one scale for all columns)" if shared else "")
 
 

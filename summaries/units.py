@@ -18,12 +18,12 @@ _BATCH_CELLS = 2**18  # of means at once
 def series(table: Table, column: int, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """Hermite coefficients (..., term) of a column's recorded value, given its Gaussians.
 
-    The first is the mean, and the squares of the others sum to the variance. Values count as at
-    most one deviation beyond the column's range, or one wide draw would swamp a logarithm's mean.
+    The first is the mean, and the squares of the others sum to the variance. Values count only up
+    to the column's range, or one wide draw would swamp a logarithm's mean.
     """
-    values, margin = table.values[:, column], table.scale[column]
+    values = table.values[:, column]
     nodes = means[..., None] + np.sqrt(variances)[..., None] * _NODES
-    nodes = nodes.clip(np.nanmin(values) - margin, np.nanmax(values) + margin)
+    nodes = nodes.clip(np.nanmin(values), np.nanmax(values))
     return table.transforms[table.columns[column]].inverse(nodes) @ _TO_SERIES
 
 

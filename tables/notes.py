@@ -3,13 +3,21 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from parsimix.tables.reading import shorten
 from parsimix.tables.rounding import Rounding, find_heaps
 
+_WORTH_NAMING = 0.05  # of the rows; a smaller heap is a favourite digit, and changes little
 
-def describe_copies(n_copies: int, counted_once: bool) -> str:
-    opening = f"{n_copies:,} of the rows are copies of others, more than rounding explains"
+
+def describe_copies(distinct_row: np.ndarray, index: pd.Index, counted_once: bool) -> str:
+    counts = np.bincount(distinct_row)
+    commonest = index[np.argmax(distinct_row == counts.argmax())]
+    opening = (
+        f"{len(index) - len(counts):,} of the rows are copies of others, more than rounding "
+        f"explains (row {commonest} appears {counts.max():,} times)"
+    )
     if counted_once:
         return f"{opening}. Each row is modelled once, and its copies share its cluster."
     return f"{opening}, and may form clusters. Drop them, or pass copies='once' to fit."
@@ -29,7 +37,7 @@ def describe_heaps(values: np.ndarray, roundings: Mapping[str, Rounding]) -> lis
                 heap = f"{count:,} at {level:.6g} in '{name}'"
                 if np.isinf(upper - lower):
                     censored.append(f"{heap} ({'a floor' if np.isinf(lower) else 'a ceiling'})")
-                elif upper - lower > 2 * rounding.step:
+                elif upper - lower > 2 * rounding.step and count >= _WORTH_NAMING * len(column):
                     widened.append(heap)
     openings = (
         "Piles at a column's end are read as censored, standing for any value beyond",

@@ -50,8 +50,7 @@ def read_table(data: Any, resolution: Any = "auto", copies: str = "each") -> Tab
     if set_aside:
         warnings.warn(sentences[0], UserWarning, stacklevel=4)
     if (distinct_row := find_copies(values)) is not None:
-        n_copies = len(values) - 1 - distinct_row.max()
-        sentences.append(notes.describe_copies(n_copies, copies == "once"))
+        sentences.append(notes.describe_copies(distinct_row, matrix.rows, copies == "once"))
         if copies == "once":
             values = values[first_copies(distinct_row)]
             for j, column in zip(kept, values.T, strict=True):

@@ -17,7 +17,8 @@ def find_copies(values: np.ndarray) -> np.ndarray | None:
 
     Among rows that agree in all other columns, rounding makes far more pairs that are a few
     levels apart in the finest column than pairs that are equal there. Copying makes equal pairs.
-    Rows in a heap of that column are no evidence, since the heap has an interval of its own.
+    Rows in a heap of that column are left alone, since it has an interval of its own, unless the
+    heap is mostly one row and is no floor or ceiling.
     """
     hashes = _hashes(values)
     if len(pd.unique(hashes)) == len(values):
@@ -25,19 +26,20 @@ def find_copies(values: np.ndarray) -> np.ndarray | None:
     finest = int(np.argmax([len(pd.unique(column)) for column in values.T]))
     seen = np.flatnonzero(~np.isnan(values[:, finest]))
     _, level, counts = np.unique(values[seen, finest], return_inverse=True, return_counts=True)
-    if len(counts) <= RATING_LEVELS:
+    if len(counts) <= RATING_LEVELS or values.shape[1] == 1:
         return None
-    free = ~find_heaps(counts)[level]
-    others = np.delete(values[seen[free]], finest, axis=1)
-    context = pd.factorize(_hashes(others))[0] if others.size else 0
+    numbers = pd.factorize(hashes)[0]
+    one_row = 2 * np.bincount(numbers)[numbers[seen]] > counts[level]
+    free = ~find_heaps(counts)[level] | (one_row & (level > 0) & (level < len(counts) - 1))
+    context = pd.factorize(_hashes(np.delete(values[seen[free]], finest, axis=1)))[0]
     cells = pd.Series(context * (len(counts) + _LAGS[-1]) + level[free]).value_counts()
     equal = cells @ (cells - 1) / 2
     near = sum(cells.reindex(cells.index + lag, fill_value=0).to_numpy() for lag in _LAGS)
     if equal < cells @ near + _BEYOND_CHANCE:
         return None
-    numbers = np.full(len(values), -1)
-    numbers[seen[free]] = pd.factorize(hashes[seen[free]])[0]
-    return pd.factorize(np.where(numbers < 0, -1 - np.arange(len(values)), numbers))[0]
+    apart = np.r_[seen[~free], np.flatnonzero(np.isnan(values).all(axis=1))]
+    numbers[apart] = -1 - apart
+    return pd.factorize(numbers)[0]
 
 
 def _hashes(values: np.ndarray) -> np.ndarray:

@@ -103,7 +103,9 @@ def find_heaps(counts: np.ndarray) -> np.ndarray:
     if heaped.any():
         windows = sliding_window_view(np.pad(counts, _HEAP_WINDOW, "reflect"), 2 * _HEAP_WINDOW + 1)
         usual = np.median(windows[heaped], axis=1)
-        heaped[heaped] = counts[heaped] >= by_chance + 8 * (usual - 1)
+        # The top of a coarsely rounded peak can pass that, but it has shoulders.
+        shoulder = windows[heaped][:, [_HEAP_WINDOW - 1, _HEAP_WINDOW + 1]].max(axis=1)
+        heaped[heaped] = counts[heaped] >= np.maximum(by_chance + 8 * (usual - 1), 3 * shoulder)
     return heaped
 
 

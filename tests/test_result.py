@@ -180,8 +180,7 @@ def test_printout_explains_a_mode_of_k_above_n_clusters(sampled):
     for draw in range(posterior.sizes["draw"]):
         posterior["labels"][:, draw, draw % len(X)] = 3
     text = " ".join(repr(fit_of(DATA, {"posterior": posterior})).split())
-    assert "The mode of K is 4, but the labels have 3 clusters" in text
-    assert "the mode is 3" in text
+    assert "The most probable number is 4, but the labels have 3 clusters" in text
 
 
 def test_column_names_stay_text(sampled):

@@ -377,7 +377,7 @@ class TestRounding:
         lower, upper = table.bounds()
         heaped = (data[:, None] == data).sum(axis=1) > 1
         assert_array_equal(upper > lower, heaped)
-        assert np.all((upper - lower) / table.scale <= 0.25 + 1e-12)
+        assert np.all((lower <= data) & (data <= upper))
         assert_array_equal(table.resolution, 0)
 
     @pytest.mark.parametrize(
@@ -386,10 +386,11 @@ class TestRounding:
             (np.r_[B, B[[5] * 100]], "row 5 appears 101 times"),
             (np.r_[IRIS, IRIS[[5] * 100]], "row 5 appears 101 times"),
             (np.r_[B, B], "300 of the rows"),
-            (np.r_[np.zeros(900), B[:100, 0]], "appears 900 times"),
+            (np.r_[np.zeros(900), B[:100, 0]], "900 at 0 in 'x0'"),
+            (np.maximum(B, [0, -np.inf]), "at 0 in 'x0' (a floor)"),
         ],
     )
-    def test_copies_are_reported(self, data, note):
+    def test_copies_and_heaps_are_reported(self, data, note):
         assert note in read_table(data).notes[0]
 
     @pytest.mark.parametrize(
@@ -397,6 +398,11 @@ class TestRounding:
     )
     def test_repeats_that_rounding_explains_are_not_reported(self, data):
         assert read_table(data).notes == ()
+
+    def test_only_a_heap_that_adjoins_the_other_values_is_censored(self):
+        for pile, lowest in [(-0.5, -np.inf), (-99, pytest.approx(-99, abs=1))]:
+            lower, upper = read_table(np.where(normal(300) < -0.5, pile, normal(300))).bounds()
+            assert lower.min() == lowest and upper.min() < -0.45
 
     def test_missing_cells_are_unbounded(self):
         data = np.r_[with_holes(B, 0.1), [[np.nan, np.nan]]]

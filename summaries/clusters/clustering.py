@@ -15,10 +15,11 @@ from parsimix.summaries.clusters.groups import SampledClusters
 from parsimix.summaries.clusters.matching import Matching, place_undecided
 from parsimix.summaries.clusters.parameters import ClusterParameters
 from parsimix.summaries.clusters.partitions import Partitions
-from parsimix.summaries.clusters.point_partition import point_partition
+from parsimix.summaries.clusters.point_partition import number_by_size, point_partition
 from parsimix.summaries.diagnostics import Verdict, diagnose
 from parsimix.summaries.draws import Draws, check_trace
 from parsimix.summaries.predictive import Predictive
+from parsimix.tables.table import first_copies
 
 _LARGE = ("draws", "sampled", "matching", "parameters", "predictive")
 
@@ -94,8 +95,16 @@ class Clustering:
     @cached_property
     def labels(self) -> np.ndarray:
         if not self.is_grouped:
-            return self.components
-        return self.sampled.labels(self.draws.partitions, int(self.count_posterior.idxmax()))
+            return self.in_order_of_size(self.components)
+        likeliest = int(self.count_posterior.idxmax())
+        return self.in_order_of_size(self.sampled.labels(self.draws.partitions, likeliest))
+
+    def in_order_of_size(self, labels: np.ndarray) -> np.ndarray:
+        """Renumber clusters from the largest, counting every copy of a row."""
+        distinct_row = self.mixture.table.distinct_row
+        if distinct_row is None:
+            return number_by_size(labels)
+        return number_by_size(labels[distinct_row])[first_copies(distinct_row)]
 
     @property
     def n_clusters(self) -> int:

@@ -5,7 +5,6 @@ import pandas as pd
 
 from parsimix.models.groups.state import OUTLIERS
 from parsimix.summaries.clusters.clustering import Clustering
-from parsimix.summaries.clusters.point_partition import number_by_size
 
 _PRIOR_ROWS = 2.0  # of a typical piece's variances, so that a few rows have a volume too
 
@@ -24,7 +23,7 @@ def regroup(clustering: Clustering, k: int) -> np.ndarray:
     joined = _agglomerate(rows, pieces, parents, k, clustering.mixture.family.diagonal)
     regrouped = labels.copy()
     regrouped[inside] = joined[pieces]
-    return number_by_size(regrouped)
+    return clustering.in_order_of_size(regrouped)
 
 
 def _pieces(clustering: Clustering, inside: np.ndarray, k: int) -> np.ndarray:

@@ -55,6 +55,6 @@ def outlines(
     drawn = []
     for line in lines:
         rows = np.zeros((len(line), len(table.columns)))
-        rows[:, pair] = center + line @ factor.T
+        rows[:, pair] = center + np.asarray(line) @ factor.T
         drawn.append(table.inverse(rows)[:, pair])
     return drawn

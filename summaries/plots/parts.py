@@ -129,6 +129,6 @@ class Scene:
 
 def _round_ticks(low: float, high: float, width: float) -> list[float]:
     """About four round numbers, spread over an axis that is linear only within `width` of zero."""
-    even = width * np.sinh(np.linspace(*np.arcsinh(np.array([low, high]) / width), 9)[1::2])
+    even = width * np.sinh(np.linspace(np.arcsinh(low / width), np.arcsinh(high / width), 9)[1::2])
     digits = 1 if high > 4 * low else 1 + int(np.ceil(np.log10(2 * high / (high - low))))
     return [float(f"{tick:.{digits}g}") for tick in even]

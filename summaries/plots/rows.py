@@ -159,6 +159,7 @@ def _plot_pair(scene: Scene, pair: list[int], ax: Axes, area: float) -> None:
 def _plot_histograms(scene: Scene, column: int, ax: Axes) -> None:
     edges, heights = _histograms(scene, column)
     grid = np.linspace(*scene.limits(column, linear=True), 1000)
+    ceiling = 2 * heights.sum(0).max()  # a density under a logarithm can spike at its origin
     for cluster, top in zip([*range(scene.n_clusters), -1], heights.cumsum(0), strict=True):
         bottom = top - heights[cluster]
         ax.stairs(top, edges, baseline=bottom, fill=True, color=colour(cluster), alpha=0.35, lw=0)
@@ -168,8 +169,9 @@ def _plot_histograms(scene: Scene, column: int, ax: Axes) -> None:
             visible = np.where(density > 1e-3 * density.max(), density, np.nan)
             ax.plot(grid, visible, color=colour(cluster))
             if scene.n_clusters > 1:
-                write_number(ax, cluster, grid[density.argmax()], 1.01 * density.max(), va="bottom")
-    ax.set_ylim(0, 1.04 * ax.get_ylim()[1])
+                peak = min(1.01 * density.max(), ceiling)
+                write_number(ax, cluster, grid[density.argmax()], peak, va="bottom")
+    ax.set_ylim(0, 1.04 * min(ax.get_ylim()[1], ceiling))
     scene.frame_axes(ax, column, "density")
 
 
