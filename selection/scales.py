@@ -32,7 +32,7 @@ def choose_transforms(table: Table, wanted: Any) -> dict[str, Transform]:
     for name, kind in _kinds(table, wanted).items():
         j = table.columns.index(name)
         ordered = in_order(table.as_recorded.values[:, j])
-        if kind != "auto" or len(np.unique(ordered)) > RATING_LEVELS:
+        if kind != "auto" or np.count_nonzero(np.diff(ordered)) >= RATING_LEVELS:
             chosen[name] = _best(ordered, table.roundings[j], kind)
     return {name: transform for name, transform in chosen.items() if transform}
 

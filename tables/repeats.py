@@ -20,6 +20,8 @@ def find_copies(values: np.ndarray) -> np.ndarray | None:
     Rows in a heap of that column are left alone, since it has an interval of its own, unless the
     heap is mostly one row and is no floor or ceiling.
     """
+    if len(pd.unique(values[:, 0])) == len(values):  # far cheaper, and it settles most tables
+        return None
     hashes = _hashes(values)
     if len(pd.unique(hashes)) == len(values):
         return None

@@ -106,9 +106,13 @@ class Table:
         table = replace(table, **_scaling_of(values))  # type: ignore[arg-type]
         return replace(table, values=table.within_reach(values))
 
-    @cached_property
+    @property
     def as_recorded(self) -> "Table":
         """The modelled rows and their scaling in the data's units."""
+        return self._untransformed if self.transforms else self
+
+    @cached_property
+    def _untransformed(self) -> "Table":
         return self.transformed({})
 
     def forward(self, recorded: np.ndarray) -> np.ndarray:

@@ -30,12 +30,12 @@ def are_distinct(g: Groups, a: int, b: int, tiling: float) -> bool:
     """`tiling` raises both bars where a draw has many components, and so many chances to differ."""
     p, d, n = _set_blur(g, a, b), len(g.gap), g.sizes[a] + g.sizes[b]
     balanced = 4 * p * (1 - p) * n  # two equal groups of so many rows would tell as much
-    if _shape_gain(g, a, b, p) / d > tiling * (1 / balanced + _LEAST_GAIN):
-        return True
     # Skew and heavy tails ripple with small components. Two lumps are flatter than a Gaussian.
     peakedness = min(max(_project(g, a, b, p), -1.0), 1.0)
     bar = math.sqrt(_CHANCE_VALLEY**2 / balanced + _LEAST_VALLEY**2)
-    return _valley(g) > tiling * bar * math.exp(peakedness)
+    if _valley(g) > tiling * bar * math.exp(peakedness):
+        return True
+    return _shape_gain(g, a, b, p) / d > tiling * (1 / balanced + _LEAST_GAIN)
 
 
 @kernel

@@ -62,7 +62,9 @@ class SampledClusters:
         misses = abs(self.counts - n_clusters)
         alike = np.flatnonzero(misses == misses.min())
         atoms = atom_of_row[np.random.default_rng(0).permutation(len(atom_of_row))[:_JUDGED_ROWS]]
-        judges = Partitions.from_labels(codes[atoms][:, spread_out(len(self.counts), _JUDGES)].T)
+        judges = Partitions.from_labels(
+            codes[np.ix_(atoms, spread_out(len(self.counts), _JUDGES))].T
+        )
         typical = min(
             alike[spread_out(len(alike), _CANDIDATES)],
             key=lambda draw: expected_loss(judges, codes[atoms, draw], "binder"),
