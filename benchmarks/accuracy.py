@@ -1,4 +1,4 @@
-"""Clustering with default settings, beside mclust and scikit-learn.
+"""Clustering with default settings, beside mclust, HDBSCAN and scikit-learn.
 
 python benchmarks/accuracy.py [labelled] [rows] [families] [missing] [--folder DIR] [--seeds N]
 """
