@@ -62,9 +62,8 @@ def sensitivity(
         priors = [prior for prior in priors if repr(prior) != repr(mixture.partition)]
     options |= {"family": first.family, "prior": mixture.prior, "standardize": mixture.standardize}
     if not isinstance(mixture.partition, FiniteMixture):
-        options = {
-            name: False for name in ("merge", "outliers") if not vars(mixture)[name]
-        } | options
+        turned_off = [name for name in ("merge", "outliers") if not getattr(mixture, name)]
+        options = dict.fromkeys(turned_off, False) | options
 
     rows = [_describe(first, first.labels)]
     with keeping_finished(rows, 1 + len(priors)):

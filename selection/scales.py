@@ -19,7 +19,7 @@ from parsimix.tables.table import Table
 from parsimix.tables.transforms import KINDS, Log, Probit, Transform
 
 _VALUES = 500  # with more, any slight skew would be decisive
-_DECISIVE = 12.0  # a log Bayes factor; below it, transforms hurt real tables as often as they help
+_DECISIVE = 12.0  # a log Bayes factor, above what mild skew or clusters side by side give
 _MOST_GAUSSIANS = 4  # one column seldom shows more clusters
 _EM_STEPS = 40  # later ones gain a small part of `_DECISIVE`
 _SHIFTS = (0.03, 0.1, 0.3, 1.0)  # below the smallest value, in its distances from the median
@@ -130,11 +130,9 @@ def _em(x: np.ndarray, start: np.ndarray, k: int) -> np.ndarray:
             size, total, squares = 1e-9, 0.0, 0.0
             for i in range(n):
                 share = shares[j, i] / densities[i]
-                size, total, squares = (
-                    size + share,
-                    total + share * x[i],
-                    squares + share * x[i] ** 2,
-                )
+                size += share
+                total += share * x[i]
+                squares += share * x[i] ** 2
             mean = total / size
             variance = max(squares / size - mean**2, 0.0) + _NARROWEST**2
             height = size / n / math.sqrt(variance)

@@ -194,7 +194,13 @@ class Table:
         for j, (name, rounding) in enumerate(zip(self.columns, self.roundings, strict=True)):
             column = (recorded if name in self.transforms else self.values)[:, j]
             lower[:, j], upper[:, j] = rounding.bounds(np.ascontiguousarray(column))
-        return self.forward(lower), self.forward(upper)
+        if not self.transforms:
+            return lower, upper
+        lower, upper = (
+            np.where(np.isinf(ends), ends, self.within_reach(self.forward(ends)))
+            for ends in (lower, upper)
+        )
+        return lower, upper
 
     def match(self, new: Any) -> np.ndarray:
         """Read new rows into an array of shape (m, d) with this table's columns and scales.

@@ -148,3 +148,10 @@ def test_the_user_decides(options, expected):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         px.fit(DATA, **options)
+
+
+def test_a_code_of_any_size_among_amounts_is_an_outlier():
+    data = DATA.round(1)
+    data.loc[0, "amount"] = 1e99
+    result = px.fit(data, "VVV", transform={"amount": "log"}, **QUICK)
+    assert result.n_clusters == 2 and result.labels[0] == -1 and np.isfinite(result.means).all()
