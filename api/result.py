@@ -239,8 +239,8 @@ class Fit:
 
     def uncertainty(self) -> pd.Series:
         """Give each row's probability of not being in the cluster that `labels` names."""
-        own = self.membership().to_numpy()[np.arange(len(self.labels)), self.labels]
-        return pd.Series(1 - own, self.mixture.table.index, name="uncertainty")
+        table, modelled = self.mixture.table, self._clustering.uncertainty()
+        return pd.Series(table.for_each_row(modelled), table.index, name="uncertainty")
 
     def similarity(self, rows: Any = None) -> np.ndarray:
         """Give the probability that two rows share a cluster, of shape (n_rows, n_rows).

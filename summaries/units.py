@@ -7,7 +7,7 @@ from scipy.special import factorial
 from parsimix.numerics.stacks import Gaussians
 from parsimix.tables.table import Table
 
-_TERMS = 16  # of a Hermite series; exact to 0.1% for a logarithm with a deviation of 2
+_TERMS = 16  # of a Hermite series; under a logarithm of deviation s, term m is s^m / sqrt(m!)
 _NODES, _WEIGHTS = hermegauss(_TERMS)
 # From a function's values at the nodes to its coefficients on the orthonormal polynomials.
 _TO_SERIES = hermevander(_NODES, _TERMS - 1) / np.sqrt(factorial(np.arange(_TERMS)))
@@ -41,9 +41,8 @@ def recorded_moments(table: Table, gaussians: Gaussians) -> Gaussians:
         terms[..., 0], terms[..., 1] = gaussians.means[batch], np.sqrt(variances)
         for j in map(table.columns.index, table.transforms):
             terms[:, j] = series(table, j, gaussians.means[batch, j], variances[:, j])
-            terms[:, j, 1] += (
-                1e-6 * table.as_recorded.scale[j]
-            )  # if all nodes were beyond the range
+            # A Gaussian whose nodes all lie beyond the range must still have a variance.
+            terms[:, j, 1] += 1e-6 * table.as_recorded.scale[j]
         means[batch] = terms[..., 0]
         if gaussians.diagonal:
             spreads[batch] = (terms[..., 1:] ** 2).sum(-1)

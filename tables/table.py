@@ -164,8 +164,8 @@ class Table:
         """
         scores = (self.values - self.center) / self.scale
         for column, values in zip(scores.T, self.values.T, strict=True):
-            if len(observed := values[~np.isnan(values)]):
-                spread = measure_spread(np.sort(observed))
+            if len(observed := in_order(values)):
+                spread = measure_spread(observed)
                 column[(values < spread.low) | (values > spread.high)] = 0.0
         scores = np.nan_to_num(scores, copy=False)
         products = scores.T @ scores

@@ -169,8 +169,9 @@ def test_a_trace_of_labels_alone_gives_partitions_and_explains_the_rest(sampled)
 def test_summaries_wait_until_asked_for_and_survive_pickling(sampled):
     fit = fit_of(DATA, sampled[1])
     assert not {"draws", "labels", "verdict", "model"} & (vars(fit) | vars(fit._clustering)).keys()
-    summary = fit.summary()
+    summary, uncertainty = fit.summary(), fit.uncertainty()
     fit.labels[:] = 0
+    pd.testing.assert_series_equal(fit.uncertainty(), uncertainty)
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit)).summary(), summary)
 
 

@@ -378,6 +378,10 @@ class TestRounding:
         heaped = (data[:, None] == data).sum(axis=1) > 1
         assert_array_equal(upper > lower, heaped)
         assert np.all((lower <= data) & (data <= upper))
+        censored = heaped & (data == data.min(axis=0))
+        assert_array_equal(np.isinf(upper - lower), censored)
+        widest = np.broadcast_to([2 * np.unique(column).std() for column in data.T], data.shape)
+        assert np.all((upper - lower)[~censored] <= widest[~censored] + 1e-12)
         assert_array_equal(table.resolution, 0)
 
     @pytest.mark.parametrize(

@@ -129,6 +129,11 @@ class Clustering:
         names = pd.Index([*range(self.n_clusters), OUTLIERS][: shares.shape[1]], name="cluster")
         return pd.DataFrame(shares, table.index, names, copy=False)
 
+    def uncertainty(self) -> np.ndarray:
+        """Each modelled row's probability of not being where `labels` puts it."""
+        shares = self.matching.membership(self.draws.partitions)
+        return 1 - shares[np.arange(len(shares)), self.labels]
+
     def table(self) -> pd.DataFrame:
         """Each cluster's size, support, weight and means."""
         labels = self.mixture.table.for_each_row(self.labels)

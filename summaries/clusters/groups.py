@@ -15,7 +15,7 @@ from parsimix.summaries.draws import Draws, spread_out
 
 _CANDIDATES = 16  # draws that compete to be the typical one
 _JUDGES, _JUDGED_ROWS = 64, 2000  # the draws and rows that they are compared on
-_REFINEMENTS = 2  # a third moves hardly a row
+_REFINEMENTS = 2  # the first sheds what only the typical draw holds, and the second settles
 _BATCH_CELLS = 2**22  # of covariances, gathered at once
 
 

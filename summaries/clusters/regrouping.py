@@ -1,4 +1,4 @@
-"""Another number of clusters from the same draws, by Gaussian agglomeration (Fraley 1998)."""
+"""Another number of clusters from the same draws, by Gaussian agglomeration."""
 
 import numpy as np
 import pandas as pd

@@ -40,8 +40,7 @@ def plot_uncertainty(clustering: Clustering, wanted: Any, ax: Any) -> Axes:
     scene = Scene(clustering)
     columns = scene.choose_columns(wanted, 2, strict=True)
     ax = single_axes(ax)
-    shares = clustering.matching.membership(clustering.draws.partitions)
-    uncertainty = 1 - shares[np.arange(len(shares)), scene.labels]
+    uncertainty = clustering.uncertainty()
     rows = scene.shown[np.argsort(uncertainty[scene.shown], kind="stable")]
     points, doubt = scene.values[np.ix_(rows, columns)].T, uncertainty[rows]
     top = max(0.5, doubt.max())
