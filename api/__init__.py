@@ -21,11 +21,13 @@ from parsimix.result import Fit, load
 from parsimix.samplers.steps.label_gibbs import LabelGibbs
 from parsimix.samplers.steps.mixture_gibbs import MixtureGibbs
 from parsimix.sensitivity import sensitivity
+from parsimix.summaries.verdict import ConvergenceWarning
 
 __version__ = version("parsimix")
 __all__ = [
     "Comparison",
     "ComponentPrior",
+    "ConvergenceWarning",
     "DirichletProcess",
     "FiniteMixture",
     "Fit",

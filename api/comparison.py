@@ -12,7 +12,7 @@ from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.mixture import specify
 from parsimix.models.partitions.builtin import FiniteMixture
 from parsimix.models.partitions.prior import PartitionPrior
-from parsimix.result import Fit, fit_of
+from parsimix.result import Fit, checked, fit_of
 from parsimix.samplers.progress import progress_bar
 from parsimix.selection.automatic import eligible_families
 from parsimix.selection.ranking import fit_models, rank
@@ -20,7 +20,7 @@ from parsimix.selection.ranking import fit_models, rank
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_CRITERIA = ("score", "awe", "icl", "bic")
+_CRITERIA = ("score", "evidence", "awe", "icl", "bic")
 
 
 class Comparison(pd.DataFrame):
@@ -28,14 +28,16 @@ class Comparison(pd.DataFrame):
 
     Its columns are ``family`` (unless that is the index) and ``partition`` (if several), then:
 
-    - ``score``: an estimate of the log probability of the data, from the fit's partition into
-      components, less a charge for each one more or fewer than the freest family finds;
+    - under ``criterion="evidence"``: ``evidence``, the log probability of the data; its
+      ``evidence_se``; and ``bayes_factor``, the model's probability of the data over the best's;
+    - ``score``: a lower bound on that log probability, which the fit's own draws give;
     - ``se``: the score's Monte Carlo error;
     - ``delta``: how far the model is behind the best by the ranking's criterion;
     - ``dse``: the standard error, over rows, of the two models' difference in log predictive
       density, doubled for BIC, ICL and AWE. It is a scale for ``delta`` and not its error, since
       it leaves out the labels, the penalties and the refitting that other rows would bring;
-    - ``n_clusters``, ``mean_K``, ``converged``: from the fit; ``n_components``: in that partition;
+    - ``n_clusters``, ``mean_K``, ``converged``: from the fit; ``n_components``: in its
+      partition into components;
     - ``bic``, ``icl``, ``awe``: the classical criteria at the maximum likelihood, lower being
       better. They are for ``n_components``, or the k of a `FiniteMixture`, and are NaN
       if every maximum found has a singular covariance.
@@ -93,8 +95,8 @@ def compare(
         with a rotation above 40 columns, and EII and VII for one column.
     partitions : sequence of partition priors, optional
         By default ``[DirichletProcess()]``.
-    criterion : {"score", "awe", "icl", "bic"}, default "score"
-        The column to rank by; see `Comparison`.
+    criterion : {"score", "evidence", "awe", "icl", "bic"}, default "score"
+        The column to rank by; see `Comparison`. "evidence" runs `Fit.log_evidence` for each model.
     draws : int, optional
         By default each fit samples until it converges, within a small budget.
     prior, standardize, resolution, tune, chains, cores, random_seed, executor, progressbar
@@ -119,13 +121,12 @@ def compare(
     for mixture in mixtures:
         mixture.check()
     with progress_bar(progressbar, f"Fitting {len(mixtures)} models") as progress:
-        fitted = fit_models(mixtures, chosen, settings, draws, executor, progress)
+        fitted = fit_models(mixtures, len(chosen), settings, draws, criterion, executor, progress)
     frame, criterion = rank(fitted, criterion)
     ranking = Comparison(frame)
-    ranking.fits = {
-        name: fit_of(fitted[name].candidate.clustering, settings) for name in frame.index
-    }
+    ranking.fits = {name: fit_of(fitted[name].clustering, settings) for name in frame.index}
     ranking.criterion = criterion
+    checked(ranking.best)  # the others have their verdicts in the table
     return ranking
 
 

@@ -4,14 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from parsimix.arguments import check_count, run_settings
-from parsimix.models.components.families import Family
 from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.mixture import specify
 from parsimix.models.partitions.prior import PartitionPrior
-from parsimix.result import Fit, fit_of
+from parsimix.result import Fit, checked, fit_of
 from parsimix.samplers.run import check_memory
 from parsimix.selection.automatic import choose_family
-from parsimix.selection.candidates import Candidate
 from parsimix.selection.scales import choose_transforms
 from parsimix.selection.stopping import sample_groups
 from parsimix.summaries.clusters.clustering import Clustering
@@ -39,7 +37,8 @@ def fit(
 ) -> Fit:
     """Cluster the rows of `data` without being told how many clusters there are.
 
-    Ctrl-C returns the draws so far, or raises KeyboardInterrupt if there are none yet.
+    If the chains do not agree on the clusters, it raises a `ConvergenceWarning`. Ctrl-C returns the
+    draws so far, or raises KeyboardInterrupt if there are none yet.
 
     Parameters
     ----------
@@ -67,7 +66,7 @@ def fit(
         Whether rows in tiny or sparse groups get the label -1, with the same default.
     draws : int, optional
         Draws to keep from each chain. By default, sampling goes on until the chains converge or a
-        budget is spent, which grows with the data to about three CPU minutes.
+        budget is spent, which grows with the data from three CPU seconds to about a minute.
     tune : int, optional
         Draws to discard after each chain's warm-up. By default 20 to 100, by their cost.
     chains : int, default 4
@@ -105,17 +104,9 @@ def fit(
         table = mixture.table.transformed(choose_transforms(mixture.table, transform))
         mixture = replace(mixture, table=table)
     check_memory(mixture, chains, draws or 1)
-    ranking, brief = None, dict[Family, Candidate]()
-    try:
-        if automatic:
-            chosen, ranking = choose_family(mixture, settings, executor, progressbar, brief)
-            mixture = replace(mixture, family=chosen)
-        groups, interrupted = sample_groups(mixture, settings, draws, progressbar)
-    except KeyboardInterrupt:
-        # The only draws so far are the candidates', which large data has only for a subsample.
-        whole = [each for each in brief.values() if each.clustering.mixture.shape == mixture.shape]
-        if not whole:
-            raise
-        best = max(whole, key=lambda candidate: candidate.score.value)
-        return fit_of(best.clustering, settings, interrupted=True)
-    return fit_of(Clustering(mixture, groups), settings, ranking, interrupted)
+    ranking = None
+    if automatic:
+        chosen, ranking = choose_family(mixture, executor, progressbar)
+        mixture = replace(mixture, family=chosen)
+    groups, interrupted = sample_groups(mixture, settings, draws, progressbar)
+    return checked(fit_of(Clustering(mixture, groups), settings, ranking, interrupted))

@@ -1,6 +1,7 @@
 """`Fit`: the draws of a mixture, and everything that can be read from them."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,10 +11,11 @@ import pandas as pd
 import pymc as pm
 
 from parsimix import storage
-from parsimix.arguments import check_count
+from parsimix.arguments import check_count, run_settings
 from parsimix.models.compat import groups_of, make_idata
 from parsimix.models.guard import arm_guard, guard_components
 from parsimix.models.pymc_model import build_model, is_nested, mixture_of, plain_posterior
+from parsimix.selection.evidence import Estimate, log_evidence
 from parsimix.selection.stopping import sample_groups
 from parsimix.storage import Result
 from parsimix.summaries import report
@@ -24,9 +26,9 @@ from parsimix.summaries.clusters.parameters import summary_table
 from parsimix.summaries.clusters.partitions import Partitions
 from parsimix.summaries.clusters.regrouping import regroup
 from parsimix.summaries.clusters.similarity import similarity
-from parsimix.summaries.diagnostics import Verdict
 from parsimix.summaries.imputation import impute
 from parsimix.summaries.predictive import marginal_band, pointwise_groups
+from parsimix.summaries.verdict import Verdict, warn_unless
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,6 +71,7 @@ class Fit:
         self.model = arm_guard(model)
         if is_nested(model):
             self.idata = make_idata(guard_components(self._clustering.groups))
+        checked(self)
 
     def _adopt(self, result: Result) -> None:
         self._clustering, self.run, self.comparison, self.interrupted = result
@@ -102,8 +105,29 @@ class Fit:
 
     @property
     def converged(self) -> bool:
-        """Whether the chains pass every check of `diagnostics`."""
-        return self.diagnostics.converged
+        """Whether the chains agree on the clusters and their number; see `diagnostics`."""
+        return self._clustering.checks.converged
+
+    def log_evidence(self, draws: int | None = None, random_seed: Any = None) -> Estimate:
+        """Estimate log p(data | model), in the data's units, as ``(estimate, se)``.
+
+        Two fits of one table differ in this by the log of their Bayes factor. Every parameter and
+        learned hyperparameter is integrated out. It runs eight chains of its own, which take about
+        ten CPU seconds on small data, and longer in proportion to large data.
+
+        Parameters
+        ----------
+        draws : int, optional
+            For each chain and stage; the error falls as their square root. By default, from 4 to
+            2,000 by their cost.
+        random_seed : int or numpy.random.Generator, optional
+            By default the fit's own.
+        """
+        settings = self.run or {"cores": None, "seed": 0}
+        if random_seed is not None:
+            settings = run_settings(None, 1, settings["cores"], random_seed)
+        draws = None if draws is None else check_count("draws", draws, 2)
+        return log_evidence(self.mixture, settings["seed"], draws, settings["cores"])
 
     # The partition and the number of clusters
 
@@ -127,8 +151,13 @@ class Fit:
         return self._clustering.count_posterior
 
     def n_clusters_credible_set(self, prob: float = 0.9) -> list[int]:
-        """List the fewest numbers of clusters that hold probability `prob` (default 0.9)."""
-        return counts.credible_set(self.n_clusters_posterior(), prob)
+        """List the fewest numbers of clusters that hold probability `prob` (default 0.9).
+
+        It raises a `ConvergenceWarning` if the chains have not converged.
+        """
+        found = counts.credible_set(self.n_clusters_posterior(), prob)
+        warn_unless(self.converged, self.diagnostics, stacklevel=2)
+        return found
 
     def regroup(self, n_clusters: int) -> "Fit":
         """Return a Fit of the same draws with `n_clusters` clusters, without sampling.
@@ -168,9 +197,12 @@ class Fit:
     def k_credible_set(self, prob: float = 0.9, min_size: float = 1) -> list[int]:
         """List the fewest values of K that hold probability `prob` (default 0.9).
 
-        `min_size` (default 1) is as in `k_posterior`.
+        `min_size` (default 1) is as in `k_posterior`. It raises a `ConvergenceWarning` unless the
+        chains agree on the components.
         """
-        return counts.credible_set(self.k_posterior(min_size), prob)
+        found = counts.credible_set(self.k_posterior(min_size), prob)
+        warn_unless(self.diagnostics.components_converged, self.diagnostics, stacklevel=2)
+        return found
 
     def k_table(self, min_size: float | None = None) -> pd.DataFrame:
         """Set the prior and posterior of K side by side, indexed by k.
@@ -491,7 +523,7 @@ class Fit:
             )
         earlier = self._clustering.groups
         groups, cut = sample_groups(self.mixture, self.run, draws, progressbar, None, earlier)
-        return fit_of(Clustering(self.mixture, groups), self.run, self.comparison, cut)
+        return checked(fit_of(Clustering(self.mixture, groups), self.run, self.comparison, cut))
 
     def save(self, path: str | os.PathLike) -> None:
         """Write one netCDF file, which `parsimix.load` restores and ArviZ can open.
@@ -514,6 +546,14 @@ def fit_of(clustering: Clustering, *origin: Any, **named: Any) -> Fit:
     """The Fit that shows `clustering`, given its ``run``, ``comparison`` and ``interrupted``."""
     fit = Fit.__new__(Fit)
     fit._adopt(Result(clustering, *origin, **named))
+    return fit
+
+
+def checked(fit: Fit) -> Fit:
+    """Warn the caller's caller if `fit` has not converged. Ctrl-C must not lose it meanwhile."""
+    with suppress(KeyboardInterrupt):
+        if not fit.interrupted and not fit._clustering.checks.converged:
+            warn_unless(False, fit.diagnostics, stacklevel=3)
     return fit
 
 

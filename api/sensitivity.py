@@ -14,7 +14,7 @@ from parsimix.models.partitions.builtin import (
 )
 from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.result import Fit
-from parsimix.selection.candidates import keeping_finished
+from parsimix.selection.series import keeping_finished
 from parsimix.summaries.clusters.counts import format_set, substantial_size
 from parsimix.summaries.clusters.partitions import Partitions
 from parsimix.summaries.clusters.point_partition import expected_loss

@@ -11,7 +11,7 @@ import pandas as pd
 
 import parsimix as px
 from parsimix.samplers.checks.statistics import SamplerCheck
-from parsimix.summaries.diagnostics import Verdict
+from parsimix.summaries.verdict import Verdict
 
 PAGE = Path(__file__).with_name("reference.md")
 _SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)

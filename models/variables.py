@@ -36,6 +36,7 @@ def dimensions(mixture: Mixture) -> dict[str, tuple[str, ...]]:
         **dict.fromkeys(("weights", "sizes", "real_sizes", "log_masses"), ("component",)),
         **dict.fromkeys(("means", "variances"), ("component", "data_column")),
         "covariances": ("component", "data_column", "data_column_2"),
+        "cluster_of": ("component",),
         "sticks": ("stick",),
         "labels": ("row",),
         "cells": ("cell",),

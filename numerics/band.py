@@ -138,17 +138,19 @@ def log_determinant(triangle: ndarray) -> float:
 @kernel
 def factor(matrix: ndarray) -> float:
     """Replace a symmetric matrix by its Cholesky factor; return half its log determinant."""
-    for j in range(matrix.shape[0]):
-        reach = min(j + 1, matrix.shape[1])
-        pivot = matrix[j, 0]
-        for offset in range(reach - 1, 0, -1):
-            total, earlier = matrix[j, offset], matrix[j - offset]
-            for further in range(offset + 1, reach):
-                total -= matrix[j, uintp(further)] * earlier[uintp(further - offset)]
-            total /= earlier[0]
-            matrix[j, offset] = total
-            pivot -= total * total
-        matrix[j, 0] = math.sqrt(max(pivot, _SMALLEST_PIVOT * abs(matrix[j, 0])))
+    d, width = matrix.shape
+    for j in range(d):  # column by column, whose sums do not wait for each other
+        earlier, inverse = matrix[j], 1.0
+        for offset in range(min(d - j, width)):
+            row = matrix[uintp(j + offset)]
+            total = row[uintp(offset)]
+            for back in range(min(j, width - 1), 0, -1):
+                total -= row[uintp(offset + back)] * earlier[uintp(back)]
+            if offset == 0:
+                row[0] = math.sqrt(max(total, _SMALLEST_PIVOT * abs(row[0])))
+                inverse = 1.0 / row[0]
+            else:
+                row[uintp(offset)] = total * inverse
     return log_determinant(matrix)
 
 
@@ -156,13 +158,22 @@ def factor(matrix: ndarray) -> float:
 def invert(triangle: ndarray) -> None:
     """Replace a lower-triangular matrix by its inverse."""
     for j in range(triangle.shape[0]):
-        inverse = 1.0 / triangle[j, 0]
-        for offset in range(min(j + 1, triangle.shape[1]) - 1, 0, -1):
-            total = 0.0
-            for nearer in range(1, offset + 1):
-                total += triangle[j, nearer] * triangle[uintp(j - nearer), uintp(offset - nearer)]
-            triangle[j, offset] = -total * inverse
-        triangle[j, 0] = inverse
+        row, inverse = triangle[j], 1.0 / triangle[j, 0]
+        for far in range(min(j, triangle.shape[1] - 1), 0, -4):
+            first = second = third = fourth = 0.0  # four entries at a time share their loads
+            for nearer in range(1, far - 2):
+                entry, other, at = row[uintp(nearer)], triangle[uintp(j - nearer)], far - nearer
+                first += entry * other[uintp(at)]
+                second += entry * other[uintp(at - 1)]
+                third += entry * other[uintp(at - 2)]
+                fourth += entry * other[uintp(at - 3)]
+            totals = first, second, third, fourth
+            for offset in range(far, max(far - 4, 0), -1):
+                total = totals[far - offset]
+                for nearer in range(max(far - 2, 1), offset + 1):
+                    total += row[uintp(nearer)] * triangle[uintp(j - nearer), uintp(offset - nearer)]
+                row[uintp(offset)] = -total * inverse
+        row[0] = inverse
 
 
 @inlined

@@ -137,6 +137,11 @@ def if_less(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> A
     return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
 
 
+@_instruction(_lanes, _lanes, _lanes, _lanes, _lanes)
+def if_equal(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("==", left, right), then, otherwise)
+
+
 @_instruction(_lanes, _lanes, _lanes)
 def maximum(builder: Any, left: Any, right: Any) -> Any:
     return if_less(builder, right, left, left, right)

@@ -8,13 +8,13 @@ a named tuple is passed word by word.
 import inspect
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any, ClassVar, cast, get_type_hints
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, typeof, types
+from numba import extending, from_dtype, types
 from numba.core.typing.templates import AttributeTemplate
 
 from parsimix.numerics.compiler import Kernel, sources
@@ -31,6 +31,12 @@ def zeros(*shape: int, dtype: Any = float) -> np.ndarray:
     padded = np.zeros(size + 64, np.uint8)
     start = -padded.ctypes.data % 64
     return padded[start : start + size].view(dtype).reshape(shape)
+
+
+@cache
+def _array_type(dtype: np.dtype, ndim: int, writeable: bool) -> Any:
+    """``numba.typeof``, which would take most of the time that it takes to make a chain."""
+    return types.Array(from_dtype(dtype), ndim, "C", readonly=not writeable)
 
 
 def _scalar(offset: int, kind: type) -> property:
@@ -57,9 +63,9 @@ class _Part:
         if isinstance(value, Struct):
             kind, words = value._numba_type_, [value._address]
         else:
-            kind = typeof(value)
-            if kind.layout != "C" or value.ndim > 4:
+            if not value.flags.c_contiguous or value.ndim > 4:
                 raise TypeError(f"{self.name} must be C-contiguous, with at most four axes.")
+            kind = _array_type(value.dtype, value.ndim, value.flags.writeable)
             words = [0, 0, value.size, value.itemsize, value.ctypes.data]
             words += [*value.shape, *value.strides]
         if owner._kinds.setdefault(self.name, kind) != kind:

@@ -17,7 +17,7 @@ from parsimix.samplers import engine, threads
 from parsimix.samplers.clusters import sizes_of
 from parsimix.samplers.components.gaussian import export, start
 from parsimix.samplers.components.gaussian.component import Gaussian
-from parsimix.samplers.components.gaussian.costs import count_costs
+from parsimix.samplers.components.gaussian.costs import count_costs, scores_tiles_exactly
 from parsimix.samplers.iteration import Moves, Sampler
 from parsimix.samplers.numbering import Numbering
 from parsimix.samplers.observations import Intervals
@@ -33,7 +33,7 @@ class Draw(NamedTuple):
     slots: np.ndarray  # the lasting number of each cluster
     partition: PartitionPrior  # given its latent variables
     others: dict[str, Any]  # those latent variables, and the user's own
-    n_groups: int | None  # the clusters that users see, if they were counted
+    groups: np.ndarray | None  # of `Grouping.group`, if the components were grouped
     learned: dict[str, Any]  # the component's hyperparameters
     parameters: export.Parameters | None
     labels: np.ndarray | None  # of the shuffled rows
@@ -60,6 +60,7 @@ class Chain:
         observation = Intervals(lower=rows.lower, upper=rows.upper)
         self.sampler = Sampler(self.data, self.component, observation)
         self.clusters = self.sampler.clusters
+        self.sampler.collapsed_sweep.by_tiles = scores_tiles_exactly(mixture.family)
         engine.load(self.sampler, rng)
         self.latent = mixture.partition.draw_latent({}, rows.n, 1, rng)
         self.numbering = Numbering(np.zeros(rows.n))
@@ -115,7 +116,8 @@ class Chain:
         """Fit the mix of moves to the present state. Only the warm-up may do this."""
         n, k = self.data.n, max(self.n_clusters, 2)
         costs = count_costs(self.mixture.family, n, self.data.d, k)
-        self.schedule = plan(costs, n, k, self.rows.cell_period, searching)
+        self.schedule = plan(costs, n, k, self.rows, searching)
+        self.sampler.reallocation.reach = 2 * k  # so that anchors often lie in clusters that touch
         self.follow(self.schedule.moves)
 
     def follow(self, moves: Moves) -> None:
@@ -144,6 +146,10 @@ class Chain:
             # The moves summed them out, so they must catch up with the new partition.
             self.latent = partition.draw_latent({}, n, self.n_clusters, self.rng)
 
+    def group(self, grouping: Grouping | None) -> np.ndarray | None:
+        """The present components' groups, if they are grouped at all."""
+        return grouping and grouping.group(self.sizes, self.component.means, self.component.roots)
+
     def snapshot(
         self,
         parameters: bool = True,
@@ -162,7 +168,7 @@ class Chain:
             self.numbering.assign(self.clusters.labels, sizes),
             self.mixture.partition.conditional(self.latent),
             self.latent | (others or {}),
-            grouping.group(sizes, self.component.means, self.component.roots) if grouping else None,
+            self.group(grouping),
             self.component.prior.learned(order),
             export.copy_parameters(self.component, k, order) if parameters else None,
             self.clusters.labels[: self.rows.n].astype(label_dtype(k)) if labels else None,

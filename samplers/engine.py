@@ -18,6 +18,7 @@ ASSIGN = 4  # labels for rows that have none
 DRAW_CELLS = 5  # given parameters that Python has set
 SCORE_PAIRS = 6  # for `birth_proposals`
 LOG_JOINT = 7  # of the rows and of all that does not integrate out, given the hyperparameters
+BRIDGE, GROW, SHRINK = 8, 9, 10  # for `bridge`: the draws at one stage, and the steps to the next
 
 
 @entry
@@ -37,13 +38,19 @@ def run(sampler: Sampler, rng: Generator, task: int, iterations: int) -> float:
     elif task == ASSIGN:
         sampler.blocked_sweep.assign(clusters, sampler.densities)
     elif task == DRAW_CELLS:
-        sampler.latent_cells.run(clusters, rng, sampler.observation, False)
+        sampler.latent_cells.run(clusters, rng, sampler.observation, False, 0)
     elif task == SCORE_PAIRS:
         sampler.pair_births.score(clusters, rng, sampler.densities)
     elif task == LOG_JOINT:
         total = clusters.component.log_shared_prior()
         for k in range(clusters.K):
             total += clusters.component.log_evidence(k)
+    elif task == BRIDGE:
+        sampler.weigh_neighbours(rng, iterations)
+    elif task == GROW:
+        sampler.admission.grow(clusters, rng, sampler.observation, True)
+    elif task == SHRINK:
+        sampler.admission.shrink(clusters, rng, sampler.observation, True)
     return total
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from parsimix.models import variables
+from parsimix.models.groups.state import OUTLIERS
 from parsimix.models.layout import LOG_LIKELIHOOD
 from parsimix.models.mixture import Mixture
 from parsimix.samplers.chain import Draw
@@ -111,6 +112,14 @@ def labels(rows: Rows, draws: Sequence[Draw], placement: Placement, n_slots: int
     for row, slots, draw in zip(out, placement.slots.astype(out.dtype), draws, strict=True):
         assert draw.labels is not None
         slots.take(draw.labels.take(rows.position), out=row)
+    return out
+
+
+def cluster_of(draws: Sequence[Draw], placement: Placement, n_slots: int) -> np.ndarray:
+    """The slot that stands for each slot's cluster, or `OUTLIERS`, (draws, n_slots)."""
+    out = np.full((len(draws), n_slots), OUTLIERS, variables.label_dtype(n_slots))
+    groups, (draw, slot) = np.concatenate([d.groups for d in draws]), placement.occupied
+    out[draw, slot] = np.where(groups == OUTLIERS, OUTLIERS, placement.slots[draw, groups])
     return out
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from parsimix.numerics import Struct, Tiles, inlined, kernel
+from parsimix.samplers.admission import Admission
 from parsimix.samplers.clusters import Clusters, sizes_of
 from parsimix.samplers.components.interface import Component
 from parsimix.samplers.moves.births import Births, PairBirths
@@ -14,6 +15,7 @@ from parsimix.samplers.moves.cells import LatentCells
 from parsimix.samplers.moves.collapsed import CollapsedSweep
 from parsimix.samplers.moves.light_clusters import LightSweep
 from parsimix.samplers.moves.parameters import draw_parameters
+from parsimix.samplers.moves.reallocation import Reallocation
 from parsimix.samplers.moves.split_merge import SplitMerge
 from parsimix.samplers.observations import Observation
 from parsimix.samplers.partition import SPARE_SLOTS
@@ -29,6 +31,7 @@ class Moves(Struct):
     collapsed_rows: int
     split_merges: int  # attempts in a round
     split_period: int  # iterations between rounds
+    reallocations: float  # attempts in an iteration, on average
     cell_period: int  # iterations between updates of the latent cells
     births: int
     pair_births: int
@@ -46,8 +49,10 @@ class Sampler(Struct):
     observation: Observation
     densities: RowDensities
     scores: Scores
+    admission: Admission
     collapsed_sweep: CollapsedSweep
     split_merge: SplitMerge
+    reallocation: Reallocation
     latent_cells: LatentCells
     births: Births
     pair_births: PairBirths
@@ -67,12 +72,19 @@ class Sampler(Struct):
     @kernel
     def iterate(self, rng: Generator, first: bool) -> None:
         clusters, moves = self.clusters, self.moves
+        self.iteration += 1
+        if self._is_due(_RECOUNT_PERIOD):
+            clusters.recount()
+        self.densities.log_light_mass = math.log(moves.light_mass)
+        self.densities.wants_heavy = moves.light_sweeps > 0
         self.collapsed_sweep.run(clusters, rng, moves.collapsed_rows)
         if self._is_due(moves.split_period):
             self.split_merge.run(clusters, rng, moves.split_merges)
+        self.reallocation.run(clusters, rng, self._share(moves.reallocations))
         draw_parameters(clusters, rng, first)
         if self._is_due(moves.cell_period):
-            self.latent_cells.run(clusters, rng, self.observation, moves.blocked_sweep > 0)
+            turn, relabel = self.iteration // moves.cell_period, moves.blocked_sweep > 0
+            self.latent_cells.run(clusters, rng, self.observation, relabel, turn)
         self.births.run(clusters, rng, moves.births)
         self.pair_births.run(clusters, rng, moves.pair_births)
         if moves.blocked_sweep:
@@ -83,20 +95,32 @@ class Sampler(Struct):
     def draw(self, rng: Generator, iterations: int) -> None:
         """Make one draw's iterations, and score where they end."""
         clusters, densities, new_cells = self.clusters, self.densities, False
-        densities.log_light_mass = math.log(self.moves.light_mass)
-        densities.wants_heavy = self.moves.light_sweeps > 0
         for count in range(iterations):
             if clusters.halted:
                 return
-            self.iteration += 1
-            if self._is_due(_RECOUNT_PERIOD):
-                clusters.recount()
             densities.wants_sums = count == iterations - 1
             self.iterate(rng, count == 0)
             new_cells |= self._is_due(self.moves.cell_period)
         self.scores.measure(clusters, rng, densities)
         if new_cells:
             self.scores.measure_cells(clusters, self.observation)
+
+    @kernel
+    def weigh_neighbours(self, rng: Generator, draws: int) -> None:
+        """Fill the admission's `log_ratios`."""
+        clusters, admission, self.densities.wants_sums = self.clusters, self.admission, False
+        for draw in range(draws):
+            for count in range(admission.iterations):
+                if clusters.halted:
+                    return
+                self.iterate(rng, count % 2 == 0)
+            admission.log_ratios[0, draw] = admission.shrink(clusters, rng, self.observation, False)
+            admission.log_ratios[1, draw] = admission.grow(clusters, rng, self.observation, False)
+
+    @inlined
+    def _share(self, rate: float) -> int:
+        """This iteration's part of so many attempts an iteration."""
+        return int(rate * self.iteration) - int(rate * (self.iteration - 1))
 
     @inlined
     def _is_due(self, period: int) -> bool:

@@ -24,6 +24,9 @@ class Observation(Struct):
     def kind(self, i: int, j: int) -> int:
         """Whether the record fixes the value, says something of it, or says nothing."""
 
+    def width(self, i: int, j: int) -> float:
+        """How much room the record leaves a coarse cell."""
+
     def draw(self, rng: Generator, i: int, j: int, center: float, sd: float) -> float:
         """Draw the value given the record too."""
 
@@ -43,6 +46,10 @@ class Intervals(Observation):
         if lower == upper:
             return EXACT
         return MISSING if lower == -math.inf and upper == math.inf else COARSE
+
+    @inlined
+    def width(self, i: int, j: int) -> float:
+        return self.upper[i, j] - self.lower[i, j]
 
     @inlined
     def draw(self, rng: Generator, i: int, j: int, center: float, sd: float) -> float:

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from parsimix.numerics import Struct, array, inlined, kernel
 from parsimix.numerics.variates import next_gamma
 
-SPARE_SLOTS = 3  # past the capacity, where moves build the clusters that they propose
+SPARE_SLOTS = 7  # past the capacity, where moves build the clusters that they propose
 
 
 class Partition(Struct):

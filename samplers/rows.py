@@ -8,8 +8,10 @@ from parsimix.models.mixture import Mixture
 from parsimix.models.variables import filled_values
 from parsimix.numerics import Tiles
 from parsimix.numerics.tiles import to_tiles
+from parsimix.samplers.moves.cells import LONGEST_WAIT
 
 _LONGEST_PERIOD = 64  # so that even fine cells move every few draws
+_TYPICAL_DEVIATION = 0.3  # of a cell given its cluster and row, for counting work alone
 
 
 class Rows:
@@ -26,13 +28,18 @@ class Rows:
         self.tiles = to_tiles(self.standardize(filled_values(mixture)))
         self.lower = self.upper = np.zeros((0, self.d))
         self.cell_period = 0  # iterations between updates of the latent cells, if there are any
-        measured = np.full(self.d, self.n)
+        self.cell_share = 0.0  # of the cells, that an update draws
         if (bounds := mixture.bounds()) is not None:
             self.lower, self.upper = (self.standardize(bound) for bound in bounds)
-            measured = np.isfinite(self.upper - self.lower).sum(axis=0)
-            self.cell_period = 1 if measured.min() < self.n else self._period()
-        # It turns a log density of standardised values into one of the recorded data.
-        self.log_jacobian = -float(measured @ np.log(mixture.scale))
+            widths = self.upper - self.lower
+            self.cell_share = float((widths / _TYPICAL_DEVIATION).clip(1 / LONGEST_WAIT, 1).mean())
+            self.cell_period = 1 if np.isinf(widths).any() else self._period()
+        self.log_jacobian = self.log_jacobian_of(self.n)
+
+    def log_jacobian_of(self, n: int) -> float:
+        """What turns a log density of the first `n` rows into one of the recorded values."""
+        missing = np.isinf(self.upper[:n] - self.lower[:n]).sum(axis=0)
+        return -float((n - missing) @ np.log(self.mixture.scale))
 
     def standardize(self, values: np.ndarray) -> np.ndarray:
         """Rows (n, d) in the data's units and order, as the kernels have them."""

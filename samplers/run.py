@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from parsimix.models.groups.grouping import Grouping
+from parsimix.models.groups.grouping import grouping_of
 from parsimix.models.mixture import Mixture
 from parsimix.samplers import trace
 from parsimix.samplers.chain import Chain, Draw
@@ -23,7 +23,7 @@ from parsimix.samplers.warmup import resume, warm_up
 
 _ALWAYS_FITS = 1e8  # bytes; importing PyMC takes more
 _ROUND_WORK = 5e7  # chains take turns of this length, so an interrupt finds them level
-_TUNE_WORK = 2e9  # the warm-up has done most of it, so two seconds more is plenty
+_TUNE_WORK = 1e8  # the warm-up has done most of it
 
 
 def check_memory(mixture: Mixture, chains: int, draws: int) -> None:
@@ -60,7 +60,7 @@ class _Worker:
             self.point = priors.point_at(self.last) if self.last else priors.initial_point
             (mixture,) = priors.start(self.point)
         self.chain = Chain(mixture, run.rows, rng, threads=run.threads // run.side_by_side)
-        self.strides, self.grouping = (1, 1), Grouping(mixture)
+        self.strides, self.grouping = (1, 1), grouping_of(mixture)
 
     def start(self) -> None:
         """Warm up, or go on from the last earlier draw."""

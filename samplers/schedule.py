@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from parsimix.samplers.iteration import Moves
+from parsimix.samplers.rows import Rows
 
 _SHORTEST_DRAW = 1.2e5  # a draw does enough to outweigh its own recording
 _LONGEST_DRAW = 1e7  # so that a few hundred take seconds
+_MOST_COLLAPSED_SWEEPS = 8  # in an iteration; by then the hyperparameters hold them back
 
 
 class Costs(NamedTuple):
@@ -21,8 +23,12 @@ class Costs(NamedTuple):
     parameters: float
     collapsed_row: float
     split_merge: float
+    reallocation: float
     birth: float
-    cells: float
+    cell_scan: float
+    cell_draws: float  # of all cells
+    admission: float  # one row's odds of one cluster
+    record: float  # all that is done once a draw: scores, groups, the trace and its summaries
     own_parameters: int  # of one cluster
     conjugate: bool  # whether they all integrate out
     exact_tiles: bool  # and `log_predictives` is then exact too
@@ -32,20 +38,22 @@ class Schedule(NamedTuple):
     moves: Moves
     iterations: int  # in one draw
     work: float  # of one iteration
-
-    @property
-    def draw_work(self) -> float:
-        return self.iterations * self.work
+    draw_work: float
+    costs: Costs
 
 
-def plan(cost: Costs, n: int, k: int, cell_period: int, searching: bool) -> Schedule:
-    """Balance the moves for about `k` clusters in `n` rows; `searching` favours large changes."""
+def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool) -> Schedule:
+    """Balance the moves for about `k` clusters in `n` of `rows`; `searching` favours large ones."""
+    cell_period = rows.cell_period
+    cells = (cost.cell_scan + rows.cell_share * cost.cell_draws) / cell_period if cell_period else 0
+    base = cost.sweep + cost.parameters
     # Drawn parameters cling to a cluster's own rows from about one parameter for two rows. The
-    # collapsed sweep frees them, but costs far more a row, so it covers all rows only at eight.
+    # collapsed sweep frees them, and from two parameters a row it gets as much work as the rest.
     clinging, collapsed_rows = cost.own_parameters * k / n, 0
     if cost.conjugate and clinging > 0.5:
-        collapsed_rows = int(n * min(1.0, clinging / 8)) + 1
-    base = cost.sweep + cost.parameters + collapsed_rows * cost.collapsed_row
+        affordable = min(clinging / 2, 1.0) * COL * (base + cells) / cost.collapsed_row
+        collapsed_rows = int(np.clip(affordable, n * min(1, clinging / 8), n * _MOST_COLLAPSED_SWEEPS))
+    base += collapsed_rows * cost.collapsed_row
     # Among many rows only clusters with about as few rows as parameters cling, and for long only
     # from 20 parameters. A light sweep costs one cluster's share of a blocked one.
     light_mass = 10 + 1.5 * cost.own_parameters
@@ -54,22 +62,29 @@ def plan(cost: Costs, n: int, k: int, cell_period: int, searching: bool) -> Sche
 
     # Splits and merges matter most where one costs about as much as a sweep: on small data. They
     # come in rounds, which share one grouping of the rows; 4 k² attempts try each pair many times.
-    share = 2.0 if searching else np.clip(2 * cost.split_merge / base, 0.1, 1.0)
+    share = 2.0 if searching else np.clip(2 * cost.split_merge / base, SM, 1.0)
     period = 1 if searching else 4
     attempts = int(np.clip(round(period * share * base / cost.split_merge), period, 4 * k * k))
-    births = int(np.clip(0.1 * base / cost.birth, 3, max(3, n)))  # a tenth of the work
+    # The barriers between modes grow with a cluster's parameters.
+    share = RE * np.clip(cost.own_parameters / 50, 0.1, 1.0)
+    reallocations = share * (base + cells) / cost.reallocation
+    # Births get a tenth of the work, unless the collapsed sweep makes them for every row.
+    births = int(np.clip(0.1 * base / cost.birth, 3, max(3, n))) if collapsed_rows < n else 0
     pair_births = births // 4 if light_sweeps else 0
-    work = base + attempts * cost.split_merge / period + (births + pair_births) * cost.birth
-    work += light_sweeps * cost.sweep / (k + 1) + (cost.cells / cell_period if cell_period else 0)
+    work = base + attempts * cost.split_merge / period + reallocations * cost.reallocation + cells
+    work += (births + pair_births) * cost.birth + light_sweeps * cost.sweep / (k + 1)
 
     # Overrelaxation starts afresh in each draw, so it needs three iterations to tell, and is given
-    # eight if they are cheap.
+    # eight if they are cheap. Where the collapsed sweep does the work, it has no part.
+    record = cost.record + cost.cell_draws * (cell_period > 0)
     fewest = 1 if collapsed_rows else int(np.clip(10 * _LONGEST_DRAW / work, 1, 3))
-    iterations = max(round(_SHORTEST_DRAW / work), min(8, int(_LONGEST_DRAW / work)), fewest)
+    wanted = 2 * record if collapsed_rows >= n else _LONGEST_DRAW
+    iterations = max(round(_SHORTEST_DRAW / work), min(8, int(wanted / work)), fewest)
     moves = Moves(
         collapsed_rows=collapsed_rows,
         split_merges=attempts,
         split_period=period,
+        reallocations=reallocations,
         cell_period=cell_period,
         births=births,
         pair_births=pair_births,
@@ -77,4 +92,5 @@ def plan(cost: Costs, n: int, k: int, cell_period: int, searching: bool) -> Sche
         light_sweeps=light_sweeps,
         light_mass=light_mass,
     )
-    return Schedule(moves, iterations, float(work))
+    return Schedule(moves, iterations, float(work), float(iterations * work + record), cost)
+COL,RE,SM=1,.4,.1

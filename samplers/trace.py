@@ -11,6 +11,8 @@ import xarray as xr
 
 from parsimix.models import variables
 from parsimix.models.components.covariances import part_dims
+from parsimix.models.groups.grouping import count_clusters
+from parsimix.models.groups.state import OUTLIERS
 from parsimix.models.layout import lay_out, variables_of
 from parsimix.models.mixture import Mixture
 from parsimix.samplers import export
@@ -23,6 +25,7 @@ FEWEST_KEPT = 8  # draws a chain, however large each is
 _SIZING_DRAWS = 4000  # enough to see how deep the sticks go
 # What a component added to earlier draws holds: no rows and no weight. The rest repeats the last.
 _ADDED_SLOT = {"sizes": 0, "real_sizes": 0.5, "weights": 0.0, "log_masses": -1e12, "sticks": 750.0}
+_ADDED_SLOT |= {"cluster_of": OUTLIERS}
 
 
 def slot_bytes(mixture: Mixture) -> int:
@@ -98,7 +101,7 @@ class Trace:
             numbers = numbers if len(numbers) == len(everything) else in_full
             return self._joined(numbers, make, earlier)
 
-        found = gather(everything, self._cluster_counts)
+        found = gather(everything, self._clusters)
         found |= gather(everything, partial(export.scalar_variables, mixture))
         found |= gather(with_labels, self._labels)
         if components:
@@ -146,8 +149,11 @@ class Trace:
             joined[name] = self._with_coordinates(array)
         return joined
 
-    def _cluster_counts(self, draws: list[Draw], _: export.Placement) -> dict[str, np.ndarray]:
-        return {"n_clusters": np.array([draw.n_groups for draw in draws])}
+    def _clusters(self, draws: list[Draw], placement: export.Placement) -> dict[str, Any]:
+        if draws[0].groups is None:
+            return {"n_clusters": np.count_nonzero(placement.sizes, axis=1)}
+        cluster_of = export.cluster_of(draws, placement, self.n_slots)
+        return {"n_clusters": count_clusters(cluster_of), "cluster_of": cluster_of}
 
     def _labels(self, draws: list[Draw], placement: export.Placement) -> dict[str, np.ndarray]:
         return {"labels": export.labels(self.rows, draws, placement, self.n_slots)}

@@ -16,7 +16,8 @@ from parsimix.samplers.iteration import Moves
 from parsimix.samplers.numbering import Numbering
 
 _FIRST_ROWS = 2000  # a cluster of 1% still has 20, and a split costs little
-_STAGE_WORK = 1e9  # about a second for each start and each growth
+# Work for each start and each growth: by the cells, from a twentieth of a second to one.
+_STAGE_WORK_PER_CELL, _LEAST_STAGE_WORK, _MOST_STAGE_WORK = 5e3, 5e7, 1e9
 # A rival start replaces a chain's own only if it is e^10 times as probable, beyond noise.
 _DECISIVE = 10.0
 _CELL_SWEEPS = 10  # one is exact for missing cells; rounded ones follow each other
@@ -24,14 +25,32 @@ _CELL_SWEEPS = 10  # one is exact for missing cells; rounded ones follow each ot
 
 def warm_up(chain: Chain, index: int) -> None:
     """Start chain number `index`: from one cluster, from very many, or from between."""
-    total = chain.rows.n
-    n = total if total < 2 * _FIRST_ROWS else _FIRST_ROWS
-    # More clusters than any likely K, but with about three rows or more in each.
+    n, total = first_rows(chain.rows.n), chain.rows.n
+    search(chain, index, n)
+    while n < total:
+        n = min(4 * n, total)
+        admit(chain, n)
+        _settle(chain, 8)
+    _tune(chain)
+
+
+def first_rows(total: int) -> int:
+    return total if total < 2 * _FIRST_ROWS else _FIRST_ROWS
+
+
+def many_clusters(chain: Chain, n: int) -> int:
+    """More than any likely K, but with about three rows or more in each."""
     many = int(np.clip(3 * np.sqrt(n), 1, max(n // 3, 2)))
     if chain.mixture.family.own_rotation:  # rotations of clusters with few rows are slow to merge
-        many = min(many, max(n // (2 * chain.rows.d), 8))
+        return min(many, max(n // (2 * chain.rows.d), 8))
+    return many
+
+
+def search(chain: Chain, index: int, n: int) -> None:
+    """Settle on the first `n` rows."""
+    many = many_clusters(chain, n)
     k = round(many ** (0, 1, 1 / 3, 2 / 3)[index % 4])
-    _start(chain, n, k, 1.0)
+    scatter(chain, n, k, 1.0)
     score, noise = _settle(chain, 16)  # rounds; the last four give the score
     # Many clusters in a row can defeat every two-way split, while merges seldom stall. And
     # standardising flattens the very column that holds them, so the data's own units get a try.
@@ -45,18 +64,13 @@ def warm_up(chain: Chain, index: int) -> None:
         rivals.append((4, 1.0))
     for rival_k, metric in rivals:
         own = chain.clusters.labels[:n].copy()
-        _start(chain, n, rival_k, metric)
+        scatter(chain, n, rival_k, metric)
         rival, rival_noise = _settle(chain, 16)
         if rival > score + _DECISIVE + noise + rival_noise:
             score, noise = rival, rival_noise
         else:
-            _restart(chain, own)
+            restart(chain, own)
             _settle(chain, 4)
-    while n < total:
-        n = min(4 * n, total)
-        _admit(chain, n)
-        _settle(chain, 8)
-    _tune(chain)
 
 
 def restore(chain: Chain, draw: Mapping[str, np.ndarray]) -> None:
@@ -89,7 +103,7 @@ def _tune(chain: Chain) -> None:
         tune_pair_births(chain)
 
 
-def _start(chain: Chain, n: int, k: int, metric: float | np.ndarray) -> None:
+def scatter(chain: Chain, n: int, k: int, metric: float | np.ndarray) -> None:
     """Group the first `n` rows around `k` spread-out seeds (k-means++), or as near as allowed."""
     prior = chain.mixture.partition.for_moves(chain.latent)
     possible = np.flatnonzero(np.isfinite(prior.log_v_table(n, min(chain.most_clusters, k + 256))))
@@ -106,10 +120,11 @@ def _start(chain: Chain, n: int, k: int, metric: float | np.ndarray) -> None:
         distances = np.minimum(distances, gaps)
         cumulative = distances.cumsum()
         seed = cumulative.searchsorted(chain.rng.random() * cumulative[-1], "right")
-    _restart(chain, labels)
+    restart(chain, labels)
 
 
-def _restart(chain: Chain, labels: np.ndarray) -> None:
+def restart(chain: Chain, labels: np.ndarray) -> None:
+    """Go to these labels of the first rows."""
     chain.set_labels(labels)
     chain.guess_parameters()
     # The guess is crude, so parameters settle before any label may move.
@@ -119,18 +134,19 @@ def _restart(chain: Chain, labels: np.ndarray) -> None:
 
 def _settle(chain: Chain, rounds: int) -> tuple[float, float]:
     """Run while refitting the mix of moves; give the mean and spread of the later log evidence."""
-    scores = []
+    scores, cells = [], chain.data.n * chain.data.d
+    work = np.clip(_STAGE_WORK_PER_CELL * cells, _LEAST_STAGE_WORK, _MOST_STAGE_WORK)
     for _ in range(rounds):
         chain.replan(searching=True)
         chain.run(engine.RECOUNT)
-        chain.advance(int(np.clip(_STAGE_WORK / rounds / chain.schedule.work, 1, 6)))
+        chain.advance(int(np.clip(work / rounds / chain.schedule.work, 1, 6)))
         found = chain.sampler.scores
         scores.append(found.log_marginal + found.log_partition + found.label_entropy)
     chain.replan()
     return float(np.mean(scores[-4:])), float(np.std(scores[-4:]))
 
 
-def _admit(chain: Chain, n: int) -> None:
+def admit(chain: Chain, n: int) -> None:
     """Take in more rows, labelled by the present clusters."""
     labels, before = chain.clusters.labels, chain.data.n
     kept, chain.data.n = labels[:before].copy(), n

@@ -1,34 +1,46 @@
-"""``family="auto"``: the ranking of `compare`, reached without fitting most of the families.
+"""``family="auto"``: a race between the families, by the score of `compare`.
 
-The freest family and the freest diagonal one are fitted briefly. Every other family is scored on
-their partitions, which is cheap, and only those that come close are fitted themselves.
+Each round gives every family that is left a short chain, drops those that are clearly behind, and
+doubles the work. That is successive halving (Karnin, Koren and Somekh 2013).
 """
 
+import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 from parsimix.models.components.families import FAMILIES, Family
+from parsimix.models.groups.grouping import count_clusters, grouping_of
 from parsimix.models.mixture import Mixture
+from parsimix.models.pymc_model import add_hyperparameters
+from parsimix.samplers import warmup
+from parsimix.samplers.chain import Chain
 from parsimix.samplers.progress import progress_bar
-from parsimix.samplers.run import check_memory
-from parsimix.selection.candidates import (
-    Candidate,
-    count_adjustment,
-    fit_candidate,
-    freest,
-    run_all,
-)
-from parsimix.selection.integration import Score, integrated_likelihood
+from parsimix.samplers.rows import Rows
+from parsimix.samplers.run import Run, check_memory
+from parsimix.selection.evidence import transforms_jacobian
+from parsimix.selection.score import average, score_draws
+from parsimix.selection.series import run_all
 
-_FITTED_ROWS = 2000  # enough to show the large clusters, and quick under any family
-_SCORED_ROWS = 20_000  # scoring is cheap, and more rows tell close families apart
+_MOST_ROWS = 20_000  # the last rounds have so many, which tell close families apart
 _MOST_ROTATED_COLUMNS = 40  # a proposed rotation costs their cube, and they mix slowly
-_SCREENING_DRAWS = 60  # a point partition settles long before K's posterior does
-_FINALISTS = 3  # a near tie is usually among a family and its two neighbours
-_MARGIN = 5.0  # in log probability; a family's own partition seldom gains it more
+_ROUNDS, _FIRST_WORK = 4, 1e7  # about a second in all, if every round is needed
+_STEPS = 6  # of a trial's first half, each with the mix of moves fitted afresh
+_EARLY = 2  # the last of those are scored too, to show whether it is still climbing
+# Log Bayes factors that Kass and Raftery (1995) call very strong, and not worth a mention.
+_BEHIND, _TIE = 5.0, 1.0
+
+
+class Trial(NamedTuple):
+    """Where a short chain ended, and its score."""
+
+    score: float
+    se: float
+    gain: float  # in its second half; one that is still climbing may catch up
+    labels: np.ndarray  # of the first rows of `Rows`
 
 
 def eligible_families(mixture: Mixture) -> list[Family]:
@@ -51,60 +63,104 @@ def _is_possible(mixture: Mixture) -> bool:
     return True
 
 
-def choose_family(
-    mixture: Mixture,
-    settings: dict[str, Any],
-    executor: Any,
-    progressbar: bool,
-    fitted: dict[Family, Candidate],
-) -> tuple[Family, pd.DataFrame]:
-    """The best family for `mixture`, and the table of scores behind the choice.
+def choose_family(mixture: Mixture, executor: Any, progressbar: bool) -> tuple[Family, pd.DataFrame]:
+    """The simplest family that ties with the best, and the table of scores behind the choice.
 
-    Each brief fit goes into `fitted` as soon as it is done, where an interrupt leaves it.
+    The race has a seed of its own, so that one table gets one model whatever the fit's seed.
     """
-    (n, d), families = mixture.shape, eligible_families(mixture)
-    scored_rows = None
-    if n > 1.5 * _FITTED_ROWS:  # a smaller saving would not repay predicting the rest
-        rows = np.random.default_rng(settings["seed"]).permutation(n)[:_SCORED_ROWS]
-        scored_rows = mixture.table.take(rows)
-        mixture = replace(mixture, table=mixture.table.take(rows[:_FITTED_ROWS]))
-    brief = settings | {"chains": 2, "tune": 30}
-
-    def fit_each(chosen: list[Family]) -> None:
-        calls = [
-            (replace(mixture, family=f), brief, _SCREENING_DRAWS, 0, scored_rows) for f in chosen
-        ]
-        fitted.update(zip(chosen, run_all(executor, fit_candidate, calls), strict=True))
-
+    families = sorted(eligible_families(mixture), key=lambda f: f.n_parameters(3, 4))
+    if mixture.shape[0] > _MOST_ROWS:
+        rows = np.random.default_rng(0).permutation(mixture.shape[0])[:_MOST_ROWS]
+        mixture = replace(mixture, table=mixture.table.take(rows))
+    total, freest = mixture.shape[0], families[-1]
+    n, rows_of = warmup.first_rows(total), {}
     with progress_bar(progressbar, "Choosing the family") as progress:
-        anchors = [freest(families, d), freest([f for f in families if f.diagonal], d)]
-        fit_each(list(dict.fromkeys(anchors)))
-        reference = fitted[anchors[0]]
-        progress(0.3)
+        mixture, found = _pilot(replace(mixture, family=freest), n)
+        entries = [(f, start) for f in families for start in (found, None)[: 1 + (f != freest)]]
+        for turn in range(_ROUNDS):
+            work = _FIRST_WORK * 2**turn
+            calls = [(replace(mixture, family=f), start, n, work) for f, start in entries]
+            trials: dict[Family, Trial] = {}
+            for (family, _), trial in zip(entries, run_all(executor, _try, calls), strict=True):
+                trials[family] = max(trial, trials.get(family, trial), key=lambda t: t.score)
+            rows_of |= {f: (t.score, t.se, t.labels.max() + 1, n, turn) for f, t in trials.items()}
+            progress((turn + 1) / _ROUNDS)
+            left = _contenders(trials)
+            if n < total:  # more rows can only help the freest
+                left = list(dict.fromkeys([*left, freest]))
+            if len(left) == 1:
+                break
+            entries = [(family, trials[family].labels) for family in left]
+            n = min(4 * n, total) if turn else n
 
-        def penalized(score: Score, of: Candidate) -> tuple[float, float, int]:
-            adjustment = count_adjustment(of, reference, fitted.values())
-            return score.value + adjustment, score.error, of.n_components
-
-        rows_of = {f: penalized(c.score, c) for f, c in fitted.items()}
-        # A partition is tried on the others only if it served its own family about as well.
-        leader = max(fitted, key=lambda family: rows_of[family][0])
-        partitions = {id(c): c for c in (reference, fitted[leader])}.values()
-        pairs = [(f, c) for f in families if f not in fitted for c in partitions]
-        calls = [(replace(c.scored, family=f), c.labels, settings["seed"]) for f, c in pairs]
-        scores = run_all(executor, integrated_likelihood, calls, lambda s: progress(0.3 + 0.4 * s))
-        for (family, candidate), score in zip(pairs, scores, strict=True):
-            row = penalized(score, candidate)
-            rows_of[family] = max(row, rows_of.get(family, row))
-
-        ranked = sorted(rows_of, key=rows_of.__getitem__, reverse=True)[:_FINALISTS]
-        bar = rows_of[leader][0] - _MARGIN
-        fit_each([f for f in ranked if f not in fitted and rows_of[f][0] > bar])
-    rows_of |= {f: penalized(c.score, c) for f, c in fitted.items()}
-
+    best = max(trials.values(), key=lambda trial: trial.score)
+    tied = (f for f, t in trials.items() if best.score - t.score <= _TIE + math.hypot(best.se, t.se))
+    chosen = min(tied, key=families.index)
     table = pd.DataFrame(
-        [(*row, family in fitted) for family, row in rows_of.items()],
+        list(rows_of.values()),
         pd.Index([family.name for family in rows_of], name="family"),
-        ["score", "se", "n_components", "fitted"],
-    ).sort_values(["fitted", "score"], ascending=False)
-    return FAMILIES[table.index[0]], table
+        ["score", "se", "n_components", "rows", "rounds"],
+    ).sort_values(["rounds", "score"], ascending=False)
+    table["rounds"] += 1
+    return chosen, table.loc[[chosen.name, *table.index.drop(chosen.name)]]
+
+
+def _contenders(trials: dict[Family, Trial]) -> list[Family]:
+    """The better half, less any that could not close the gap by gaining as much again."""
+    ranked = sorted(trials, key=lambda family: -trials[family].score)
+    best = trials[ranked[0]]
+
+    def is_close(trial: Trial) -> bool:
+        return best.score - trial.score < _BEHIND + 2 * math.hypot(best.se, trial.se) + trial.gain
+
+    return [family for family in ranked[: len(ranked) // 2 + 1] if is_close(trials[family])]
+
+
+def _pilot(mixture: Mixture, n: int) -> tuple[Mixture, np.ndarray]:
+    """The mixture with likely numbers for the user's variables, and likely labels of `n` rows."""
+    if mixture.variables:
+        sample = replace(mixture, table=mixture.table.take(np.arange(n) * mixture.shape[0] // n))
+        run = Run(sample, {"tune": None, "chains": 1, "cores": 1, "seed": 0})
+        run.advance(1)
+        names, last = add_hyperparameters(pm.Model(model=None), mixture), run.workers[0].draws[-1]
+        mixture = mixture.given({key: last.others[v.name][()] for key, v in names.items()})
+    mixture.check()
+    chain = Chain(mixture, Rows(mixture), np.random.default_rng(0))
+    warmup.search(chain, 0, n)
+    return mixture, chain.clusters.labels[:n].copy()
+
+
+def _try(mixture: Mixture, start: np.ndarray | None, n: int, work: float) -> Trial:
+    """Sample the first `n` rows from `start`, or from many clusters, and score the second half."""
+    chain = Chain(mixture, Rows(mixture), np.random.default_rng(int(work)))
+    if start is None:
+        warmup.scatter(chain, n, warmup.many_clusters(chain, n), 1.0)
+    else:
+        warmup.restart(chain, start)
+    if chain.data.n < n:
+        warmup.admit(chain, n)
+    sizes, given, tiles = [], [], []
+    scores, grouping = chain.sampler.scores, grouping_of(mixture)
+
+    def draw(iterations: int) -> None:
+        chain.advance(iterations)
+        sizes.append(chain.sizes.copy())
+        given.append(scores.log_marginal + scores.label_entropy)
+        groups = chain.group(grouping)
+        tiles.append(0 if groups is None else len(groups) - count_clusters(groups))
+
+    for step in range(_STEPS):
+        chain.replan(searching=True)
+        iterations = max(int(work / 2 / _STEPS / chain.schedule.work), 1)
+        (draw if step >= _STEPS - _EARLY else chain.advance)(iterations)
+    chain.replan()
+    schedule = chain.schedule
+    iterations = max(schedule.iterations // 2, 1)
+    each = schedule.draw_work * iterations / schedule.iterations
+    for _ in range(max(int(work / 2 / each), _STEPS)):
+        draw(iterations)
+    terms = score_draws(mixture.partition, sizes, np.array(given), np.array(tiles))
+    terms += chain.rows.log_jacobian_of(n) + transforms_jacobian(mixture, chain.rows.order[:n])
+    score, se = average(terms[_EARLY:])
+    gain = max(score - terms[:_EARLY].mean(), 0.0)
+    return Trial(score, se, gain, chain.clusters.labels[:n].copy())

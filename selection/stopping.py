@@ -12,9 +12,12 @@ from parsimix.samplers.run import Run
 from parsimix.summaries.diagnostics import diagnose
 
 # Work is in the sampler's nominal nanoseconds, over all chains.
-_FIRST_WORK = 2e9  # the first verdict comes after about two seconds
-_POLISH_WORK = 4e9  # until here, sampling goes on past the verdict to R-hat 1.01 and 400 draws
-_LEAST_BUDGET, _BUDGET_PER_CELL, _MOST_BUDGET = 4e9, 5e6, 1.8e11  # from seconds to 3 minutes
+_FIRST_WORK = 3e8  # the first verdict comes after about so much
+_POLISH_WORK = 1e9  # until here, sampling goes on until every quantity passes the strict limits
+_STRICT: dict[str, Any] = {"max_rhat": 1.01, "min_ess": 400}  # of Vehtari and others (2021)
+# The budget is a few seconds up to 1,000 rows, and then grows with them to about a minute.
+_LEAST_BUDGET, _BUDGET_PER_ROW, _MOST_BUDGET = 2e9, 2e6, 6e10
+_FEWEST_DRAWS = 50  # four chains of so many can pass the verdict
 _MOST_DRAWS = 32_000  # their scalars alone take 200 MB in four chains
 
 
@@ -45,19 +48,23 @@ def sample_groups(
 
 
 def _converge(run: Run, budget: float | None, progress: Callable[[float], None]) -> None:
-    """Take half as many draws again each time, until the verdict passes."""
+    """Take half as many draws again each time, until the verdict passes or plainly will not."""
     if budget is None:
-        budget = min(_LEAST_BUDGET + _BUDGET_PER_CELL * run.mixture.table.values.size, _MOST_BUDGET)
+        budget = np.clip(_BUDGET_PER_ROW * run.mixture.shape[0], _LEAST_BUDGET, _MOST_BUDGET)
     run.advance(0)
-    # Four chains of 100 draws can pass the verdict, and 500 usually pass the strict one.
-    draws = int(np.clip(min(_FIRST_WORK, budget) / run.draw_work, 100, 500))
+    draws = int(np.clip(_FIRST_WORK / run.draw_work, _FEWEST_DRAWS, 500))
     most = max(draws, min(_MOST_DRAWS, int(budget / run.draw_work)))
     run.advance(draws, progress)
-    while draws < most and not _settled(run, draws):
+    while draws < most and not _is_done(run, draws, most):
         draws = min(most, draws * 3 // 2)
         run.advance(draws, progress)
 
 
-def _settled(run: Run, draws: int) -> bool:
-    strict = {"max_rhat": 1.01, "min_ess": 400} if draws * run.draw_work < _POLISH_WORK else {}
-    return diagnose(run.groups(components=False), **strict).converged
+def _is_done(run: Run, draws: int, most: int) -> bool:
+    groups = run.groups(components=False)
+    if 1.5 * draws * run.draw_work < _POLISH_WORK:
+        return diagnose(groups, **_STRICT).components_converged
+    verdict = diagnose(groups)
+    # Chains that a third of a long budget has not freed will not gain 100 draws from the rest.
+    given_up = verdict.stuck and 3 * draws > most and draws * run.draw_work > _LEAST_BUDGET
+    return verdict.converged or given_up

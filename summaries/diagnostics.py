@@ -1,7 +1,6 @@
-"""One verdict on convergence, from quantities that label switching cannot change."""
+"""The checks of convergence, on quantities that label switching cannot change."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,83 +8,55 @@ import xarray as xr
 
 from parsimix.models.compat import ess_and_rhat
 from parsimix.models.layout import LOG_LIKELIHOOD, variables_of
+from parsimix.summaries.clusters.partitions import Partitions
 from parsimix.summaries.draws import spread_out
-
-MAX_RHAT = 1.05  # Stan's long-standing limit; a discrete K is slow to reach 1.01
-MIN_ESS = 100  # which gives a probability to within 0.05
-MAX_DISAGREEMENT = 0.01  # of pairs; a few rows that waver stay below it
+from parsimix.summaries.verdict import MAX_DISAGREEMENT, MAX_RHAT, MIN_ESS, Verdict
 
 _STEADY = 0.9  # a quantity is steady when each chain spends this share of draws at one value
 _MIN_DRAWS = 8  # split R-hat needs four in each half
 _MAX_ELEMENTS = 1024  # larger variables are latent data, not hyperparameters
 _FAMILY_PARTS = {"volume", "volumes", "form", "forms", "rotation", "rotations"}
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Verdict:
-    """Whether the chains have converged, and what to do next.
-
-    Attributes
-    ----------
-    converged : bool
-    advice : str
-        The reason for the verdict and the next step.
-    table : DataFrame
-        For each quantity: ``r_hat``, ``ess`` (bulk), ``steady`` (it hardly moves, so the first two
-        are not needed) and ``passed``. An array is represented by its least settled element.
-    disagreement : float
-        Of the pairs of rows that one chain puts together, the share on which two chains decisively
-        differ. NaN with one chain, or without labels.
-    truncated : bool
-        Whether the sampler ran out of components in any draw.
-    """
-
-    converged: bool
-    advice: str
-    table: pd.DataFrame
-    disagreement: float
-    truncated: bool
-
-    def __bool__(self) -> bool:
-        return self.converged
-
-    def __repr__(self) -> str:
-        return f"{self.advice}\n{self.table.round({'r_hat': 3, 'ess': 0})}"
+# Among so many rows 1% is 20 pairs, and so many draws a chain can show 400 effective ones.
+_JUDGED_ROWS, _JUDGED_DRAWS = 2000, 250
+_DECISIVE = 0.8  # a gap between two chains' probabilities that is far beyond chance
+# A chain holds a cluster at this mean Jaccard index (Hennig 2007), and chains hold it alike if
+# their means are as close as `MIN_ESS` would make probabilities.
+_RECOVERED, _ALIKE = 0.75, 0.05
 
 
 def diagnose(
     groups: dict[str, xr.Dataset], max_rhat: float = MAX_RHAT, min_ess: float = MIN_ESS
 ) -> Verdict:
-    """Judge convergence from K, entropy, log-likelihood, hyperparameters and the partitions.
+    """Judge the clusters by their number and their rows, and the components by all the rest.
 
     `max_rhat` bounds the rank-normalised split R-hat, and `min_ess` the bulk effective sample size.
+    Where each component is a cluster, every quantity decides.
     """
-    rows = {name: _measure(values) for name, values in _invariant_traces(groups)}
+    variables, sizes = variables_of(groups), groups["posterior"].sizes
+    grouped = {"labels", "cluster_of"} <= variables.keys()
+    rows = {"n_clusters": _measure(variables["n_clusters"].values)} if grouped else {}
+    disagreement = np.nan
+    if "labels" in variables:
+        agreement, disagreement = _compare_pairs(_sampled_clusters(variables))
+        if agreement.shape[1] >= min(sizes["draw"], MIN_ESS):  # else too thinned to pass
+            rows["partition"] = _measure_agreement(agreement)
+    of_clusters = list(rows)
+    rows |= {name: _measure(values) for name, values in _invariant_traces(groups)}
     table = pd.DataFrame(list(rows.values()), list(rows), ["r_hat", "ess", "steady"])
     table["passed"] = (table.steady | (table.r_hat <= max_rhat)) & (table.ess >= min_ess)
-    labels = variables_of(groups).get("labels")
-    disagreement = np.nan if labels is None else _disagreement(labels.values)
+    table["decides"] = table.index.isin(of_clusters) | (not grouped)
     stats = groups.get("sample_stats", xr.Dataset())
     truncated = "truncated" in stats and bool(stats["truncated"].values.any())
+    return Verdict(table, disagreement, truncated, sizes["chain"], sizes["draw"])
 
-    problems = []
-    if truncated:
-        problems.append(
-            "The sampler ran out of components, so K may be too small: "
-            "pass a larger truncation to mixture_model."
-        )
-    if disagreement > MAX_DISAGREEMENT:
-        problems.append(
-            f"The chains hold different partitions (they differ on {disagreement:.0%} of pairs of "
-            "rows). Sample for longer; if that does not help, the data support several "
-            "clusterings, whose probabilities these draws do not give."
-        )
-    if not table.passed.all():
-        problems.append(_explain(table[~table.passed], max_rhat, min_ess))
-    advice = "Not converged. " + " ".join(problems) if problems else _reassure(table)
-    if groups["posterior"].sizes["chain"] == 1:
-        advice += " One chain cannot show that it is stuck: four are safer."
-    return Verdict(not problems, advice, table, disagreement, truncated)
+
+def agreed_clusters(partitions: Partitions, labels: np.ndarray, n_chains: int) -> list[int]:
+    """The clusters of `labels` that all chains recover, given their draws one chain after another."""
+    shared = partitions.overlaps(labels + 1)
+    either = shared.sum(1, keepdims=True) + shared.sum(2, keepdims=True) - shared
+    jaccard = (shared / np.maximum(either, 1)).max(1)[:, 1:]
+    means = jaccard.reshape(n_chains, -1, jaccard.shape[1]).mean(1)
+    return np.flatnonzero((means.min(0) >= _RECOVERED) & (np.ptp(means, axis=0) <= _ALIKE)).tolist()
 
 
 def _invariant_traces(groups: dict[str, xr.Dataset]) -> Iterator[tuple[str, np.ndarray]]:
@@ -130,45 +101,40 @@ def _measure(values: np.ndarray) -> tuple[float, float, bool]:
     return (rhat if rhat < 1e6 else np.inf), ess, False
 
 
-def _disagreement(labels: np.ndarray) -> float:
-    """Compare how often chains join pairs of rows, given labels (chain, draw, row)."""
-    n_chains, n_draws, n_rows = labels.shape
-    if n_chains == 1 or n_draws < _MIN_DRAWS:
-        return np.nan
-    # Among 2,000 rows 1% is 20 pairs, and over 100 draws a gap of 0.8 is far beyond chance.
-    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, 2000), replace=False)
-    sample = labels[:, spread_out(n_draws, 100)[:, None], rows]
-    worst = 0.0
-    for last_draw in sample[:, -1]:
+def _sampled_clusters(variables: dict[str, xr.DataArray]) -> np.ndarray:
+    """Each row's cluster, (chain, draw, row), for a sample of the draws and of the rows."""
+    labels = variables["labels"]
+    _, n_draws, n_rows = labels.shape
+    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _JUDGED_ROWS), replace=False)
+    draws = spread_out(n_draws, _JUDGED_DRAWS)
+    sample = labels.values[:, draws[:, None], rows]
+    if "cluster_of" not in variables:
+        return sample
+    cluster_of = variables["cluster_of"].sel(draw=labels["draw"].values[draws]).values
+    return np.take_along_axis(cluster_of, sample, axis=2)
+
+
+def _compare_pairs(labels: np.ndarray) -> tuple[np.ndarray, float]:
+    """Follow the pairs of rows that each chain's last draw puts together, through all draws.
+
+    Returns the share of each such set that each draw keeps together, (chain, draw, set), and the
+    largest share on which two chains decisively differ.
+    """
+    n_chains, n_draws, _ = labels.shape
+    agreement, worst = np.ones((n_chains, n_draws, n_chains)), 0.0
+    by_row = np.ascontiguousarray(labels.transpose(2, 0, 1))
+    for chain, last_draw in enumerate(labels[:, -1]):
         order = np.argsort(last_draw, kind="stable")
         mates = last_draw[order[:-1]] == last_draw[order[1:]]
         if mates.any():
-            together = (sample[..., order[:-1][mates]] == sample[..., order[1:][mates]]).mean(1)
-            worst = max(worst, float(np.mean(np.ptp(together, axis=0) > 0.8)))
-    return worst
+            together = by_row[order[:-1][mates]] == by_row[order[1:][mates]]
+            agreement[..., chain] = together.mean(0)
+            worst = max(worst, float(np.mean(np.ptp(together.mean(2), axis=1) > _DECISIVE)))
+    return agreement, worst if n_chains > 1 and n_draws >= _MIN_DRAWS else np.nan
 
 
-def _explain(failed: pd.DataFrame, max_rhat: float, min_ess: float) -> str:
-    more = "Take more draws, with fit.extend(draws) or a longer pm.sample"
-    if failed.ess.isna().any():
-        return f"There are too few finite draws of {failed.ess.isna().idxmax()} to judge. {more}."
-    if (failed.r_hat > max_rhat).any():
-        name = failed.r_hat.idxmax()
-        return (
-            f"The chains differ in {name} (R-hat {failed.r_hat[name]:.3f}, above {max_rhat}). "
-            f"{more}, and look at az.plot_trace(fit.idata)."
-        )
-    name = failed.ess.idxmin()
-    return (
-        f"{name} has {int(failed.ess[name])} effective draws, under {min_ess:g}. "
-        f"{more}: about {np.ceil(1.2 * min_ess / failed.ess[name]):.0f} times as many in all."
-    )
-
-
-def _reassure(table: pd.DataFrame) -> str:
-    if table.steady.all():
-        return "Converged: every chain stays at the same values."
-    return (
-        f"Converged: R-hat at most {table.r_hat.max():.3f}, "
-        f"at least {int(table.ess.min())} effective draws."
-    )
+def _measure_agreement(agreement: np.ndarray) -> tuple[float, float, bool]:
+    """As `_measure`. Partitions that differ by a few wavering rows count as one value."""
+    values = _least_settled(agreement)
+    usual = np.median(values)
+    return _measure(np.where(abs(values - usual) <= MAX_DISAGREEMENT, usual, values))

@@ -105,6 +105,11 @@ class Draws:
         self.require_parameters()
         return self.aligned(self._variables["weights"])
 
+    @property
+    def cluster_of(self) -> np.ndarray | None:
+        """The slot that stands for each slot's cluster, (n_draws, n_slots), if that was stored."""
+        return self.aligned(self._found["cluster_of"]) if "cluster_of" in self._found else None
+
     def gaussians(self, draw: np.ndarray, slot: np.ndarray) -> Gaussians:
         """Gather the components at the given draws and slots, two arrays of one length."""
         self.require_parameters()

@@ -81,7 +81,7 @@ def _report(fit: Clustering, automatic: bool, interrupted: bool) -> _Report:
     sizes = fit.groups["posterior"].sizes
     chosen = "; chosen automatically, see fit.comparison" if automatic else ""
     facts = {
-        "Clusters": _describe_count(fit.count_posterior),
+        "Clusters": _describe_count(fit),
         "Apart in": _describe_columns(fit, columns),
         "Gaussians": _describe_components(fit),
         "Family": f"{family.name} ({family.description}){chosen}",
@@ -141,10 +141,18 @@ def _describe_transforms(fit: Clustering) -> str:
     return f"{listed}. Results are in the data's units." if listed else ""
 
 
-def _describe_count(posterior: pd.Series) -> str:
+def _describe_count(fit: Clustering) -> str:
+    posterior = fit.count_posterior
+    if not fit.verdict.converged:
+        return f"no probabilities, since the chains have not converged; draws have {_span(posterior)}"
     likeliest = posterior.nlargest(4).sort_index()
     listed = ", ".join(f"P({k}) = {p:.2f}" for k, p in likeliest.items() if p >= 0.005)
     return f"{listed}; 90% credible set {format_set(counts.credible_set(posterior, 0.9))}"
+
+
+def _span(posterior: pd.Series) -> str:
+    fewest, most = posterior[posterior > 0].index[[0, -1]]
+    return str(fewest) if fewest == most else f"{fewest} to {most}"
 
 
 def _describe_columns(fit: Clustering, columns: list[int]) -> str:
@@ -155,14 +163,17 @@ def _describe_columns(fit: Clustering, columns: list[int]) -> str:
 def _describe_components(fit: Clustering) -> str:
     if not fit.is_grouped:
         return "each is a cluster"
-    credible = format_set(counts.credible_set(k_posterior(fit.draws), 0.9))
+    posterior = k_posterior(fit.draws)
+    credible = format_set(counts.credible_set(posterior, 0.9))
+    if not fit.verdict.components_converged:
+        credible = f"about {posterior @ posterior.index:.0f}"
     merged = "merged unless a valley or their shapes part them" if fit.mixture.merge else "unmerged"
     return f"{credible} describe the density, {merged}"
 
 
 def _explain_count(fit: Clustering) -> str:
     mode, found = fit.count_posterior.idxmax(), fit.n_clusters
-    if mode == found:
+    if mode == found or not fit.verdict.converged:
         return ""
     opening = f"The most probable number is {mode}, but the labels have {_count(found, 'cluster')}"
     if mode < found:

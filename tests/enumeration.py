@@ -18,6 +18,7 @@ LARGEST_Z = 4.5
 MOVES = {
     "collapsed": {"collapsed_rows": 6},
     "split_merge": {"split_merges": 4, "split_period": 1},
+    "reallocation": {"reallocations": 4.0},
     "births": {"births": 8},
     # The blocked sweep keeps K, so it needs one birth or death to reach every partition.
     "blocked": {"births": 1, "blocked_sweep": True},

@@ -24,7 +24,6 @@ class Bernoulli(Component):
 
     counts = array("slots", 2)  # of no and of yes
     chances = array("slots", 2)  # of each, drawn
-    expected = array("slots", 2)  # and with the rate integrated out
 
     @kernel
     def clear(self, k):
@@ -80,8 +79,7 @@ class Bernoulli(Component):
 
     @kernel
     def prepare_predictive(self, k, power):
-        no, yes = A + self.counts[k, 0], A + self.counts[k, 1]
-        self.expected[k, 0], self.expected[k, 1] = no / (no + yes), yes / (no + yes)
+        pass
 
     @kernel
     def log_predictive(self, k, data, i, own):
@@ -89,9 +87,10 @@ class Bernoulli(Component):
         return math.log((A + self.counts[k, int(data.values.flat[i])] - own) / (total - own))
 
     @kernel
-    def log_predictives(self, k, data, tile):
-        answers = lanes.load(data.values, tile)
-        return lanes.log(lanes.if_less(answers, 0.5, self.expected[k, 0], self.expected[k, 1]))
+    def log_predictives(self, k, data, tile, own):
+        no, yes = A + self.counts[k, 0], A + self.counts[k, 1]
+        alike = lanes.if_less(lanes.load(data.values, tile), 0.5, no, yes)
+        return lanes.log(lanes.maximum(alike - own, 1e-9) / (no + yes - own))
 
     @kernel
     def log_marginal(self, k, data, i, missing):
@@ -115,6 +114,7 @@ def test_each_move_follows_the_posterior(move):
     )
     sampler = Sampler(Tiles(to_tiles(np.nan_to_num(column)), 6, 1), Bernoulli(), seen)
     sampler.set_capacity(6)
+    sampler.collapsed_sweep.by_tiles = True
     sampler.moves = Moves(**enumeration.MOVES[move], cell_period=1)
     sampler.pair_births.pairs = np.ascontiguousarray(np.transpose(np.triu_indices(6, 1)))
     sampler.pair_births.cumulative = np.arange(1.0, 16)

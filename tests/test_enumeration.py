@@ -4,7 +4,6 @@ import enumeration
 import numpy as np
 import pytest
 from enumeration import LARGEST_Z, MOVES, PARTITIONS
-from scipy.special import logsumexp
 
 import parsimix as px
 from parsimix.models.mixture import specify
@@ -15,7 +14,6 @@ from parsimix.samplers.iteration import Moves
 from parsimix.samplers.observations import Intervals
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.warmup import warm_up
-from parsimix.selection.integration import integrated_likelihood
 
 FAMILIES = list(px.families.index)
 PRIORS = {
@@ -118,16 +116,6 @@ def test_births_under_a_sparse_prior():
     case.assert_matches(sample_with(mixture, Moves(**MOVES["births"]), 40_000), log_prior)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_score_is_near_the_integrated_likelihood(family, log_priors):
-    case = Case(family, 2)
-    mixture = specify(case.x, family, PRIORS["dp"][0], **case.options, resolution=0)
-    position = PARTITIONS.tolist().index([0, 0, 0, 1, 1, 1])
-    exact = logsumexp(case.log_marginals[:, position], b=1 / len(case.log_marginals))
-    score = integrated_likelihood(mixture, PARTITIONS[position], seed=0)
-    assert score.value == pytest.approx(exact + log_priors["dp"][position], abs=1.0)
-
-
 def _shares_of_largest(moves):
     x = np.random.default_rng(0).standard_t(6, size=(300, 2))
     prior = px.ComponentPrior(0.0, 1.0, 8.0, 6.0)
@@ -147,8 +135,9 @@ def _shares_of_largest(moves):
     [
         Moves(split_merges=6, split_period=1, blocked_sweep=True),
         Moves(births=4, blocked_sweep=True, light_sweeps=2, light_mass=55),
+        Moves(reallocations=3.0, blocked_sweep=True),
     ],
-    ids=["splits", "light"],
+    ids=["splits", "light", "reallocations"],
 )
 def test_long_moves_agree_with_the_collapsed_sweep(moves):
     """Six rows never fill a tile or reach a split's checkpoints, so 300 are set against a sweep."""
@@ -157,15 +146,3 @@ def test_long_moves_agree_with_the_collapsed_sweep(moves):
     gap = batches[0].mean(axis=0) - batches[1].mean(axis=0)
     assert 0.02 < batches[0].mean(axis=0)[-1] < 0.9, "the case must split and merge"
     assert np.abs(gap / error).max() < LARGEST_Z, (gap, error)
-
-
-@pytest.mark.parametrize("family", ["EEE", "VVV"])
-def test_score_integrates_out_a_missing_cell(family):
-    case, labels = Case(family, 2), np.array([0, 0, 0, 1, 1, 1])
-    x, terms = case.x.copy(), []
-    for x[4, 1] in np.arange(-20, 30, 0.25):
-        terms.append(enumeration.log_marginals(family, x, labels[None], **case.values, rng=None))
-    x[4, 1] = np.nan
-    exact = logsumexp(terms, b=0.25) + enumeration.pitman_yor(labels, 1.3, 0)
-    mixture = specify(x, family, PRIORS["dp"][0], **case.options, resolution=0)
-    assert integrated_likelihood(mixture, labels, seed=0).value == pytest.approx(exact, abs=0.5)

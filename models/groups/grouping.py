@@ -18,20 +18,25 @@ class Grouping:
     def __init__(self, mixture: Mixture) -> None:
         self.merge, self.outliers = mixture.merge, mixture.outliers
         self.log_volume = float(np.log(mixture.table.extent / mixture.scale).sum())
-        self.capacity = self.count = 0
+        self.capacity = 0
 
-    def group(self, sizes: ndarray, means: ndarray, roots: ndarray) -> int:
-        """Count the clusters of standardised components, and set `group_of`."""
-        self.count = len(sizes)
-        if self.count > self.capacity:
-            self.capacity, (_, d, width) = self.count + 4, roots.shape
+    def group(self, sizes: ndarray, means: ndarray, roots: ndarray) -> ndarray:
+        """For each standardised component, the one that stands for its cluster, or `OUTLIERS`."""
+        if len(sizes) > self.capacity:
+            self.capacity, (_, d, width) = len(sizes) + 4, roots.shape
             self._groups = Groups({"K": self.capacity, "d": d, "width": width})
-        return _group(self._groups, sizes, means, roots, self.merge, self.outliers, self.log_volume)
+        _group(self._groups, sizes, means, roots, self.merge, self.outliers, self.log_volume)
+        return self._groups.group_of[: len(sizes)].copy()
 
-    @property
-    def group_of(self) -> ndarray:
-        """For each component, one of those in its cluster, or `OUTLIERS`."""
-        return self._groups.group_of[: self.count]
+
+def grouping_of(mixture: Mixture) -> Grouping | None:
+    """None if each component is a cluster."""
+    return Grouping(mixture) if mixture.merge or mixture.outliers else None
+
+
+def count_clusters(cluster_of: ndarray) -> ndarray:
+    """The clusters in each draw of (..., components): the components that stand for themselves."""
+    return (cluster_of == np.arange(cluster_of.shape[-1])).sum(-1)
 
 
 @kernel
@@ -86,7 +91,7 @@ def _group(
     merge: bool,
     outliers: bool,
     log_volume: float,
-) -> int:
+) -> None:
     g.start(sizes, means, roots)
     if outliers:
         mark_background(g, log_volume)
@@ -94,7 +99,3 @@ def _group(
         _merge(g)
     if outliers:
         mark_strays(g, log_volume)
-    n_clusters = 0
-    for k in range(g.count):
-        n_clusters += g.sizes[k] > 0
-    return n_clusters

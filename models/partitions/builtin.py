@@ -7,13 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pymc as pm
 from scipy import stats
-from scipy.special import gammaincinv, gammaln
+from scipy.special import gammaincinv, gammaln, logsumexp
 
 from parsimix.models.hyperparameters import Learned, as_numbers, check_scalar, is_variable
 from parsimix.models.partitions.prior import PRIOR_DRAWS, PartitionPrior
 
 # Its mean of 1/2 expects about four clusters in 1,000 rows, and its mode at 0 keeps one plausible.
 ALPHA = Learned("alpha", 1.0, 2.0)
+_LEAST_LOG_ALPHA = -20.0  # the prior has 4e-9 of its mass below
 _MOST_TERMS = 2**20  # of the sum over the number of components, which has 40 times their mean
 
 
@@ -44,9 +45,10 @@ class PitmanYor(PartitionPrior):
             check_scalar("alpha", self.alpha, floor)
 
     def log_v(self, n: int, k: np.ndarray) -> np.ndarray:
-        odds = np.log(self.alpha + self.discount * np.arange(1, k.max()))
-        rising = math.lgamma(self.alpha + n) - math.lgamma(self.alpha + 1)
-        return np.concatenate(([0.0], odds.cumsum()))[k - 1] - rising
+        odds = self.alpha + self.discount * np.arange(k.max(), dtype=float)
+        odds[..., 0] = 1.0  # the first row has no choice
+        rising = gammaln(self.alpha + n) - gammaln(self.alpha + 1)
+        return np.log(odds).cumsum(-1)[..., k - 1] - rising
 
     def from_prior(self) -> list[Self]:
         priors = super().from_prior()
@@ -79,6 +81,41 @@ class PitmanYor(PartitionPrior):
             rate = ALPHA.rate - math.log(rng.beta(alpha + 1, n - 1))
             alpha = rng.standard_gamma(ALPHA.shape + opened) / rate
         return {"alpha": alpha}
+
+    def without_latent(self) -> PartitionPrior:
+        return self if self.alpha is not None else _SummedAlpha(self)
+
+
+class _SummedAlpha(PartitionPrior):
+    """`given_alpha` integrated over alpha's default prior, by the trapezoid rule on its log."""
+
+    def __init__(self, given_alpha: PitmanYor) -> None:
+        self.given_alpha, self.discount = given_alpha, given_alpha.discount
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return self.given_alpha.variables
+
+    def given(self, **values: Any) -> Self:
+        return type(self)(self.given_alpha.given(**values))
+
+    def check(self) -> None:
+        self.given_alpha.check()
+
+    def log_total(self, n: int) -> float:
+        return 0.0
+
+    def log_v(self, n: int, k: np.ndarray) -> np.ndarray:
+        # Given K, log alpha has a deviation of 1 / sqrt(K) or more, and alpha a mean below K.
+        step, prior = min(0.25, k.max() ** -0.5), self.given_alpha
+        alphas = np.exp(np.arange(_LEAST_LOG_ALPHA, math.log(20 + 2 * k.max()), step))[:, None]
+        if type(prior).log_v is PitmanYor.log_v:  # which takes them all at once
+            terms = prior.given(alpha=alphas).log_v(n, k)
+        else:
+            each = (prior.given(alpha=alpha) for alpha in alphas[:, 0])
+            terms = np.array([one.log_v(n, k) - one.log_total(n) for one in each])
+        terms += ALPHA.shape * np.log(ALPHA.rate * alphas) - ALPHA.rate * alphas
+        return logsumexp(terms, axis=0) + math.log(step) - math.lgamma(ALPHA.shape)
 
 
 class DirichletProcess(PitmanYor):

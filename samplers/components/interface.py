@@ -77,8 +77,8 @@ class Component(Statistics):
     def log_predictive(self, k: int, data: Tiles, i: int, own: bool) -> float:
         """The cluster's evidence with the row over that without it. It holds the row if `own`."""
 
-    def log_predictives(self, k: int, data: Tiles, tile: int) -> Lanes:
-        """The same for a tile of other clusters' rows, if the data are not weighted."""
+    def log_predictives(self, k: int, data: Tiles, tile: int, own: Lanes) -> Lanes:
+        """The same for a tile of rows, if they are not weighted; `own` is 1 or 0 for each."""
 
     @kernel
     def choose_allocation(self, rng: Generator) -> None:
@@ -88,6 +88,11 @@ class Component(Statistics):
     def prepare_allocation(self, k: int, whole: int) -> None:
         """Set `log_predictives` to any density that suits `k`, a part of the cluster `whole`."""
         self.prepare_predictive(k, 1.0)
+
+    @kernel
+    def prepare_reallocation(self, k: int, whole: int) -> None:
+        """The same, for the part's own rows too."""
+        self.prepare_allocation(k, whole)
 
     # Latent cells
 
@@ -102,8 +107,20 @@ class Component(Statistics):
         """Draw those cells into `data`. It comes straight after `log_marginal` of the same."""
 
     @kernel
-    def draw_coarse(self, rng: Generator, k: int, data: Tiles, i: int, seen: Observation) -> None:
-        """Draw into `data` the cells of a row that are neither exact nor missing."""
+    def draw_coarse(
+        self, rng: Generator, k: int, data: Tiles, i: int, seen: Observation, finest: float
+    ) -> None:
+        """Draw into `data` a row's coarse cells that are over `finest` deviations wide."""
+
+    @kernel
+    def propose_cells(
+        self, rng: Generator, k: int, row: ndarray, seen: Observation, i: int, fresh: bool
+    ) -> float:
+        """What integrating out row `i`'s latent cells adds, if it joins `k`: an importance weight.
+
+        `row` has its values, of which the latent ones are drawn first if `fresh`.
+        """
+        return 0.0
 
     # For `scores`, and for hyperparameters that Python samples
 

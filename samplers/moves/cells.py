@@ -8,14 +8,23 @@ from parsimix.numerics.variates import below, log_uniform
 from parsimix.samplers.clusters import Clusters
 from parsimix.samplers.observations import Observation, survey
 
+LONGEST_WAIT = 16  # turns; a finer cell holds under 0.04% of its variance
+
 
 class LatentCells(Struct):
     missing = array("d", dtype=int)  # the columns of one row
 
     @kernel
-    def run(self, clusters: Clusters, rng: Generator, seen: Observation, relabel: bool) -> None:
-        """Update every inexact cell and, if `relabel`, the label of each row with missing ones."""
-        data, component = clusters.data, clusters.component
+    def run(
+        self, clusters: Clusters, rng: Generator, seen: Observation, relabel: bool, turn: int
+    ) -> None:
+        """Update inexact cells and, if `relabel`, the label of each row with missing ones.
+
+        A cell of a quarter of its deviation hardly matters, so it waits for every fourth `turn`,
+        and so on. Turn 0 updates all.
+        """
+        data, component, phase = clusters.data, clusters.component, turn % LONGEST_WAIT
+        finest = 1.0 / (phase & -phase) if phase else 0.0
         for k in range(clusters.K):
             component.prepare_cells(k)
         for i in range(data.n):
@@ -27,7 +36,7 @@ class LatentCells(Struct):
                 _relabel(clusters, rng, i, missing, relabel)
                 component.draw_missing(rng, clusters.labels[i] + 0, data, i, missing)
             if n_coarse:
-                component.draw_coarse(rng, clusters.labels[i] + 0, data, i, seen)
+                component.draw_coarse(rng, clusters.labels[i] + 0, data, i, seen, finest)
         clusters.recount()
 
 

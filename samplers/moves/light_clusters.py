@@ -69,8 +69,8 @@ class LightSweep(Struct):
         """A bit for each row of a tile that is in `k`, or whose random number admits it."""
         if clusters.data.weighted:  # each row has a predictive of its own, so is tested singly
             return -1
-        score = clusters.component.log_predictives(k, clusters.data, tile) + clusters.log_mass[k]
-        score = score - lanes.load(densities.log_heavy, tile)
+        score = clusters.component.log_predictives(k, clusters.data, tile, lanes.broadcast(0.0))
+        score = score + clusters.log_mass[k] - lanes.load(densities.log_heavy, tile)
         chance = lanes.exp(if_less(score, 0.0, score, 0.0))
         labels = lanes.load_whole(clusters.labels, tile)
         proposed = if_less(lanes.uniforms(self.key, tile * TILE), chance, k, labels)

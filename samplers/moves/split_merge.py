@@ -3,7 +3,7 @@
 Two anchor rows start the halves. The other rows follow in random order and in growing batches,
 each scored at once against the halves so far. A merge is weighed by the chance that this would
 have produced the present two clusters. Hopeless proposals stop early on both sides, so most cost
-far less than a sweep. The three spare slots hold the left half, the right half and the whole.
+far less than a sweep. Three spare slots hold the left half, the right half and the whole.
 """
 
 import math
@@ -175,11 +175,12 @@ class SplitMerge(Struct):
         predicted these rows.
         """
         data, scores, left = clusters.data, self.scores, clusters.capacity
+        none = lanes.broadcast(0.0)  # of these rows is in a half yet
         for lane in range(len(rows)):
             data.gather(rows[lane] + 0, self.batch.values, lane)
         for part in range(3):
             log_share = math.log(clusters.n_rows[left + part] / placed) if part < 2 else 0.0
-            log_density = clusters.component.log_predictives(left + part, self.batch, 0)
+            log_density = clusters.component.log_predictives(left + part, self.batch, 0, none)
             store(scores, part, log_share + data.power * log_density)
         to_left, to_right = load(scores, 0), load(scores, 1)
         larger = lanes.maximum(to_left, to_right)

@@ -1,5 +1,6 @@
 """A mixture's draws, read against one labelling of the rows."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -7,18 +8,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from parsimix.models.groups.grouping import count_clusters
 from parsimix.models.groups.state import OUTLIERS
 from parsimix.models.layout import lay_out, variables_of
 from parsimix.models.mixture import Mixture
 from parsimix.summaries.clusters.counts import frequencies
-from parsimix.summaries.clusters.groups import SampledClusters
+from parsimix.summaries.clusters.groups import SampledClusters, group_draws
 from parsimix.summaries.clusters.matching import Matching, place_undecided
 from parsimix.summaries.clusters.parameters import ClusterParameters
 from parsimix.summaries.clusters.partitions import Partitions
 from parsimix.summaries.clusters.point_partition import number_by_size, point_partition
-from parsimix.summaries.diagnostics import Verdict, diagnose
+from parsimix.summaries.diagnostics import agreed_clusters, diagnose
 from parsimix.summaries.draws import Draws, check_trace
 from parsimix.summaries.predictive import Predictive
+from parsimix.summaries.verdict import Verdict
 from parsimix.tables.table import first_copies
 
 _LARGE = ("draws", "sampled", "matching", "parameters", "predictive")
@@ -40,21 +43,32 @@ class Clustering:
             self.labels = labels
 
     def with_counts(self) -> "Clustering":
-        """The same with ``n_clusters`` in the trace, if every draw's can be worked out."""
-        posterior = self.groups["posterior"]
-        if not self.draws.has_parameters or len(self.draws) < posterior["K"].size:
+        """The same with its clusters in the trace, if every draw's can be worked out."""
+        k = self.groups["posterior"]["K"]
+        if not self.draws.has_parameters or len(self.draws) < k.size:
             return self
-        counts = posterior["K"].copy(data=self.counts.reshape(posterior["K"].shape))
-        variables = {"n_clusters": counts} | variables_of(self.groups)
-        return Clustering(self.mixture, lay_out(variables, self.groups))
+        found = {"n_clusters": k}
+        if self.is_grouped:
+            cluster_of = group_draws(self.draws, self.mixture).reshape(*k.shape, -1)
+            found["n_clusters"] = k.copy(data=count_clusters(cluster_of))
+            found["cluster_of"] = xr.DataArray(cluster_of, k.coords, (*k.dims, "component"))
+        return Clustering(self.mixture, lay_out(found | variables_of(self.groups), self.groups))
 
     @cached_property
     def draws(self) -> Draws:
         return Draws(self.groups, self.mixture.table.values)
 
     @cached_property
-    def verdict(self) -> Verdict:
+    def checks(self) -> Verdict:
+        """The verdict, without the clusters that it names, for which the labels are needed."""
         return diagnose(self.groups)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        verdict = self.checks
+        if verdict.converged:
+            return replace(verdict, agreed=list(range(self.n_clusters)))
+        return replace(verdict, agreed=agreed_clusters(self.partitions, self.labels, verdict.chains))
 
     @cached_property
     def prior_k(self) -> pd.Series:

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from parsimix.models.groups.grouping import Grouping
+from parsimix.models.groups.grouping import Grouping, count_clusters
 from parsimix.models.groups.state import OUTLIERS
 from parsimix.models.mixture import Mixture
+from parsimix.models.variables import label_dtype
 from parsimix.numerics.stacks import roots_of
 from parsimix.summaries.clusters.matching import Matching
 from parsimix.summaries.clusters.partitions import Partitions
@@ -19,6 +20,30 @@ _REFINEMENTS = 2  # the first sheds what only the typical draw holds, and the se
 _BATCH_CELLS = 2**22  # of covariances, gathered at once
 
 
+def group_draws(draws: Draws, mixture: Mixture) -> np.ndarray:
+    """The variable ``cluster_of`` (draw, slot), for a trace that lacks it."""
+    components, grouping = draws.partitions, Grouping(mixture)
+    sizes = components.overlaps(np.zeros(len(draws.values), np.int64))[..., 0]
+    (n_draws, width), d, unit = sizes.shape, mixture.shape[1], mixture.scale
+    cluster_of = np.full((n_draws, draws.n_slots), OUTLIERS, label_dtype(draws.n_slots))
+    step = max(1, _BATCH_CELLS // (width * d * (1 if draws.diagonal else d)))
+    for first in range(0, n_draws, step):
+        draw, component = np.nonzero(sizes[first : first + step])
+        draw += first
+        slots = components.slots[draw, component]
+        means, spreads = draws.gaussians(draw, slots)
+        means = (means - mixture.center) / unit
+        if mixture.family.diagonal and not draws.diagonal:
+            spreads = np.diagonal(spreads, axis1=1, axis2=2)
+        roots = roots_of(spreads / (unit**2 if spreads.ndim == 2 else np.outer(unit, unit)))
+        starts = np.flatnonzero(component == 0)
+        for start, stop in zip(starts, [*starts[1:], len(draw)], strict=True):
+            s, own = draw[start], slice(start, stop)
+            groups = grouping.group(sizes[s, : stop - start], means[own], roots[own])
+            cluster_of[s, slots[own]] = np.where(groups == OUTLIERS, OUTLIERS, slots[own][groups])
+    return cluster_of
+
+
 @dataclass(frozen=True)
 class SampledClusters:
     """Each draw's components, gathered into clusters and outliers."""
@@ -29,28 +54,17 @@ class SampledClusters:
 
     @classmethod
     def of(cls, draws: Draws, mixture: Mixture) -> "SampledClusters":
-        components, grouping = draws.partitions, Grouping(mixture)
-        sizes = components.overlaps(np.zeros(len(draws.values), np.int64))[..., 0]
-        (n_draws, width), d, unit = sizes.shape, mixture.shape[1], mixture.scale
-        group_of, counts = np.zeros(sizes.shape, np.int64), np.empty(n_draws, np.int64)
-        step = max(1, _BATCH_CELLS // (width * d * (1 if draws.diagonal else d)))
-        for first in range(0, n_draws, step):
-            draw, component = np.nonzero(sizes[first : first + step])
-            draw += first
-            means, spreads = draws.gaussians(draw, components.slots[draw, component])
-            means = (means - mixture.center) / unit
-            if mixture.family.diagonal and not draws.diagonal:
-                spreads = np.diagonal(spreads, axis1=1, axis2=2)
-            roots = roots_of(spreads / (unit**2 if spreads.ndim == 2 else np.outer(unit, unit)))
-            starts = np.flatnonzero(component == 0)
-            for start, stop in zip(starts, [*starts[1:], len(draw)], strict=True):
-                s, own = draw[start], slice(start, stop)
-                counts[s] = grouping.group(sizes[s, : stop - start], means[own], roots[own])
-                group_of[s, : stop - start] = grouping.group_of
-        group_of[group_of == OUTLIERS] = width
-        codes = group_of.astype(np.min_scalar_type(width))[np.arange(n_draws), components.codes]
+        components, stored = draws.partitions, draws.cluster_of
+        cluster_of = group_draws(draws, mixture) if stored is None else stored
+        (n_draws, width), draw = components.slots.shape, np.arange(len(draws))[:, None]
+        rank_of_slot = np.zeros(cluster_of.shape, np.int64)
+        present = np.nonzero(components.slots >= 0)
+        rank_of_slot[present[0], components.slots[present]] = present[1]
+        heads = cluster_of[draw, components.slots]
+        group_of = np.where(heads == OUTLIERS, width, rank_of_slot[draw, heads])
+        codes = group_of.astype(np.min_scalar_type(width))[draw[:, 0], components.codes]
         slots = np.broadcast_to(np.arange(width + 1), (n_draws, width + 1))
-        return cls(replace(components, codes=codes, slots=slots), width, counts)
+        return cls(replace(components, codes=codes, slots=slots), width, count_clusters(cluster_of))
 
     def labels(self, components: Partitions, n_clusters: int) -> np.ndarray:
         """Start from a typical draw with `n_clusters`, and give each row its most probable one.

@@ -7,8 +7,9 @@ from numpy.random import Generator
 
 from parsimix.numerics import Tiles, band, inlined, kernel, normal, variates
 from parsimix.numerics.normal import LOG_2PI
+from parsimix.samplers.components.gaussian import evidence
 from parsimix.samplers.components.gaussian.state import GaussianState
-from parsimix.samplers.observations import COARSE, Observation
+from parsimix.samplers.observations import COARSE, EXACT, Observation
 
 
 @kernel
@@ -49,19 +50,48 @@ def draw_missing(
 
 @kernel
 def draw_coarse(
-    g: GaussianState, rng: Generator, k: int, data: Tiles, i: int, seen: Observation
+    g: GaussianState, rng: Generator, k: int, data: Tiles, i: int, seen: Observation, finest: float
 ) -> None:
     root, white, (start, lane) = g.roots[k], g.white, data.locate(i)
-    width = 1.0 / math.sqrt(data.factors(i)[1])
-    data.subtract(i, g.means[k], g.gap)
-    band.multiply(root, g.gap, white)
+    width, whitened = 1.0 / math.sqrt(data.factors(i)[1]), False
     for j in range(len(root)):
-        if seen.kind(i, j) == COARSE:
+        if seen.kind(i, j) == COARSE and seen.width(i, j) > finest * g.cell_sds[k, j]:
+            if not whitened:
+                data.subtract(i, g.means[k], g.gap)
+                band.multiply(root, g.gap, white)
+                whitened = True
             old, sd = data.values[start + j, lane], g.cell_sds[k, j]
             center = old - normal.slope(root, white, j) * sd * sd
             data.values[start + j, lane] = new = seen.draw(rng, i, j, center, width * sd)
             for offset in range(min(root.shape[1], len(root) - j)):
                 white[uintp(j + offset)] += root[uintp(j + offset), offset] * (new - old)
+
+
+@kernel
+def propose_cells(
+    g: GaussianState, rng: Generator, k: int, row: ndarray, seen: Observation, i: int, fresh: bool
+) -> float:
+    """Each cell given the earlier ones, under about the predictive of an unconstrained cluster."""
+    prior, factor, white, d = g.prior, g.squares, g.white, len(row)
+    evidence.set_squares(g, k)
+    rotated = g.own_rotation or g.shared_rotation  # then the scale is not of the columns
+    for j in range(d):
+        factor[j, 0] += prior.volume_scale if rotated else prior.scale[j, 0]
+    band.factor(factor)
+    evidence.posterior_mean(g, k, g.gap)
+    total, widening = 0.0, 1.0 + 1.0 / (prior.kappa + g.precision[k])
+    for j in range(d):
+        center = g.gap[j]
+        for offset in range(1, min(j + 1, factor.shape[1])):
+            center += factor[j, offset] * white[j - offset]
+        if seen.kind(i, j) != EXACT:
+            dof = g.exponent[k] + max(prior.dof - g.full * (d - j), 1.0)
+            sd = factor[j, 0] * math.sqrt(widening / dof)
+            if fresh:
+                row[j] = seen.draw(rng, i, j, center, sd)
+            total += seen.log_ratio(i, j, row[j], center, sd)
+        white[j] = (row[j] - center) / factor[j, 0]
+    return total
 
 
 @kernel

@@ -21,10 +21,12 @@ class Gaussian(GaussianState, Component):
     log_predictives = predictive.log_predictives
     choose_allocation = predictive.choose_allocation
     prepare_allocation = predictive.prepare_allocation
+    prepare_reallocation = predictive.prepare_reallocation
     prepare_cells = cells.prepare_cells
     log_marginal = cells.log_marginal
     draw_missing = cells.draw_missing
     draw_coarse = cells.draw_coarse
+    propose_cells = cells.propose_cells
     log_cell_ratio = cells.log_cell_ratio
     refresh = shared.refresh
     log_shared_prior = shared.log_shared_prior

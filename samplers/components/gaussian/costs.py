@@ -3,6 +3,8 @@
 from parsimix.models.components.families import Family
 from parsimix.samplers.schedule import Costs
 
+_MOVING = 0.05  # the share of rows that a collapsed sweep moves, and so must score singly
+
 
 def scores_tiles_exactly(family: Family) -> bool:
     """Whether a cluster's predictive density is a multivariate Student or a Gaussian."""
@@ -10,24 +12,27 @@ def scores_tiles_exactly(family: Family) -> bool:
 
 
 def count_costs(family: Family, n: int, d: int, k: int) -> Costs:
-    """Each term counts a kernel's arithmetic, times rough nanoseconds for that kind of step.
-
-    Only their ratios matter, and only to the mix of moves.
-    """
+    """Each term counts a kernel's arithmetic, times the nanoseconds that such steps take on Zen 5."""
     entries = d if family.diagonal else d * (d + 1) / 2
-    factorisation = entries * (10 if family.diagonal else 2 + d / 2)
+    factorisation = 20 + entries * (10 if family.diagonal else 2.4 + d / 12)
     angles = entries * family.rotated
-    update = 100 + factorisation * (2 if family.shared_volume else 1)
-    evidence = 100 + factorisation * (1 if family.conjugate else 12)
-    evidence += 300 * angles * family.own_rotation
-    split = 20 * (200 + 2 * factorisation) + min(n / k, 600) * (15 + entries)
+    own = factorisation if family.own_matrix else entries  # a shared matrix is factorised once
+    evidence = 80 + own * (12 if family.shared_volume else 1.3)
+    proposal = evidence + 90 * angles * family.own_rotation
+    split = 12 * (150 + 2 * factorisation) + min(n / k, 600) * (10 + 0.6 * entries)
+    in_tiles, singly = (k + 1) * (2 + 0.04 * entries), (k + 1) * (40 + entries + 2 * d) + 3 * own
+    pool = min(2 * n / k, n)
     return Costs(
-        sweep=n * (2 + (k + 1) * (0.4 + 0.035 * entries)),
-        parameters=k * (150 + 3 * update + angles * (100 + 4 * d)),
-        collapsed_row=(k + 1) * (50 + 1.5 * entries + 3 * d),
-        split_merge=split * (1 / k + 0.1) + 3 * evidence,
-        birth=200 + evidence + k * (20 + entries),
-        cells=n * (45 * d + 2 * entries),
+        sweep=n * (4 + (k + 1) * (0.5 + 0.035 * entries)),
+        parameters=k * (400 + own * (18 if family.shared_volume else 6) + angles * (50 + 2 * d)),
+        collapsed_row=in_tiles + _MOVING * singly if scores_tiles_exactly(family) else singly,
+        split_merge=split * (1 / k + 0.1) + 2 * proposal,
+        reallocation=n + pool * (100 + entries) + 40 * factorisation + 3 * proposal,
+        birth=100 + proposal / 2 + k * (12 + entries / 3),
+        cell_scan=n * (3 * d + 1.5 * entries),
+        cell_draws=n * (30 * d + entries),
+        admission=100 + 30 * d + 2 * factorisation + evidence,
+        record=1.5e5 + 25 * n + k * 10 * evidence + k * k * (300 + 3 * factorisation),
         own_parameters=d + family.n_parameters(2, d) - family.n_parameters(1, d),
         conjugate=family.conjugate,
         exact_tiles=scores_tiles_exactly(family),

@@ -63,7 +63,7 @@ def draw_dof(g: GaussianState, rng: Generator, partition: Partition) -> None:
             return
         # The longest steps suit the prior alone, and shrink as more columns inform it. K d large
         # variances pin it down that much more, so steps of all lengths between are tried.
-        step = normal(rng) * math.sqrt(10.0 / (d + 4.0) / (K * d) ** uniform(rng))
+        step = normal(rng) * math.sqrt(10.0 / (d + 4.0) / max(K * d, 1) ** uniform(rng))
         new = hyperprior.floor + (dof - hyperprior.floor) * math.exp(step)
         gain = _log_joint(g, K, new) - density
         if log_uniform(rng) < gain + hyperprior.shape * step - hyperprior.rate * (new - dof):

@@ -14,6 +14,7 @@ import math
 from numpy.random import Generator
 
 from parsimix.numerics import Tiles, band, givens, inlined, kernel, lanes, normal
+from parsimix.numerics.lanes import Lanes, if_less
 from parsimix.numerics.normal import LOG_2PI
 from parsimix.numerics.variates import uniform
 from parsimix.numerics.wishart import LOG_PI
@@ -70,10 +71,11 @@ def prepare_predictive(g: GaussianState, k: int, power: float) -> None:
     _set_root(g, k)
     predictive, c = g.predictive, g.prior.kappa + g.precision[k]
     dof, log_root = _dof(g, g.exponent[k] + power), power * predictive.log_root[k]
-    predictive.dof[k], predictive.shrinkage[k] = dof, power * c / (c + power)
-    predictive.log_peak[k] = log_root + _log_peak(g, dof, c, power, power, False)
-    dof, c = _dof(g, max(g.exponent[k], power)), g.prior.kappa + max(g.precision[k] - power, 0.0)
-    predictive.log_peak_without[k] = log_root + _log_peak(g, dof, c, power, power, False)
+    predictive.dof[k, 0], predictive.shrinkage[k, 0] = dof, power * c / (c + power)
+    predictive.log_peak[k, 0] = log_root + _log_peak(g, dof, c, power, power, False)
+    others, c = max(g.exponent[k] - power, 0.0), g.prior.kappa + max(g.precision[k] - power, 0.0)
+    predictive.dof[k, 1], predictive.shrinkage[k, 1] = -_dof(g, others), -power * (c + power) / c
+    predictive.log_peak[k, 1] = log_root + _log_peak(g, _dof(g, others + power), c, power, power, False)
 
 
 @kernel
@@ -82,7 +84,7 @@ def log_predictive(g: GaussianState, k: int, data: Tiles, i: int, own: bool) -> 
     predictive, gap, white, (exponent, p) = g.predictive, g.gap, g.white, data.factors(i)
     others, c = g.exponent[k] - own * exponent, g.prior.kappa + (g.precision[k] - own * p)
     dof = _dof(g, others + exponent)
-    peak = predictive.log_peak_without[k] if own else predictive.log_peak[k]
+    peak = predictive.log_peak[k, int(own)]
     if data.weighted:
         peak = exponent * predictive.log_root[k] + _log_peak(g, dof, c, exponent, p, False)
     factor = -p * (c + p) / c if own else p * c / (c + p)
@@ -109,14 +111,17 @@ def log_predictive(g: GaussianState, k: int, data: Tiles, i: int, own: bool) -> 
 
 
 @inlined
-def log_predictives(g: GaussianState, k: int, data: Tiles, tile: int) -> lanes.Lanes:
+def log_predictives(g: GaussianState, k: int, data: Tiles, tile: int, own: Lanes) -> Lanes:
     """Never a product over the axes, so VVI and VVE use it only to allocate."""
     predictive = g.predictive
+    peak, dof, shrinkage = predictive.log_peak[k], predictive.dof[k], predictive.shrinkage[k]
     energy = normal.squared_distances(data.values, tile, predictive.root[k], predictive.center[k])
-    energy = energy * predictive.shrinkage[k]
-    if predictive.dof[k] < math.inf:
-        energy = lanes.log(1.0 + energy) * predictive.dof[k]
-    return predictive.log_peak[k] - 0.5 * energy
+    if dof[0] < math.inf:
+        base = 1.0 + energy * if_less(0.0, own, shrinkage[1], shrinkage[0])
+        energy = lanes.log(lanes.maximum(base, 1e-300)) * if_less(0.0, own, dof[1], dof[0])
+    else:
+        energy = energy * if_less(0.0, own, -shrinkage[1], shrinkage[0])
+    return if_less(0.0, own, peak[1], peak[0]) - 0.5 * energy
 
 
 @kernel
@@ -147,5 +152,18 @@ def prepare_allocation(g: GaussianState, k: int, whole: int) -> None:
     else:
         _set_root(g, k)
         dof = _dof(g, g.exponent[k]) - (d - 1 if g.full and g.own_matrix else 0)
-    predictive.dof[k], predictive.shrinkage[k] = dof + d, c / (c + 1.0)
-    predictive.log_peak[k] = predictive.log_root[k] + _log_peak(g, dof + d, c, 1.0, 1.0, True)
+    predictive.dof[k, 0], predictive.shrinkage[k, 0] = dof + d, c / (c + 1.0)
+    predictive.log_peak[k, 0] = predictive.log_root[k] + _log_peak(g, dof + d, c, 1.0, 1.0, True)
+
+
+@kernel
+def prepare_reallocation(g: GaussianState, k: int, whole: int) -> None:
+    """Leave a row out as the determinant lemma would. Separate axes take equal shares of it."""
+    prepare_allocation(g, k, whole)
+    predictive, d, c = g.predictive, len(g.gap), g.prior.kappa + max(g.precision[k] - 1.0, 0.0)
+    borrowed = predictive.borrows_variances or g.own_rotation
+    cells = d if (g.spherical or g.own_volume) and not borrowed else 1  # that a row adds to the dof
+    dof, diagonal = max(predictive.dof[k, 0] - cells, d + 1.0), g.squares.shape[1] == 1
+    axes = d if cells == 1 and dof < math.inf and (g.shared_rotation or diagonal) else 1
+    predictive.dof[k, 1], predictive.shrinkage[k, 1] = -axes * (dof - cells), -(c + 1.0) / c / axes
+    predictive.log_peak[k, 1] = predictive.log_root[k] + _log_peak(g, dof, c, 1.0, 1.0, True)

@@ -21,10 +21,10 @@ class Predictive(Struct):
     center = array("slots", "d")  # the mean times the root
     axis_root = array("slots", "axes", 1)  # the root on the axes of a shared rotation
     log_root = array("slots")  # its log determinant
-    log_peak = array("slots")  # for a row whose exponent is the data's power
-    log_peak_without = array("slots")  # for such a row of its own, left out
-    dof = array("slots")  # of the posterior with that row
-    shrinkage = array("slots")  # the share of that row's squared distance that the squares gain
+    # Each has two values: for another cluster's row, and for one of its own that is left out.
+    log_peak = array("slots", 2)  # for a row whose exponent is the data's power
+    dof = array("slots", 2)  # twice the power that the Student's kernel is divided by
+    shrinkage = array("slots", 2)  # the share of that row's squared distance that the squares gain
 
 
 class ShapeScratch(Struct):
