@@ -1,6 +1,5 @@
 """A hyperparameter is a number (fixed), a PyMC variable (it has that prior) or None (default)."""
 
-import copy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -56,6 +55,8 @@ def as_numbers(name: str, value: Any, max_ndim: int) -> np.ndarray:
 
 def check_scalar(name: str, value: Any, above: float, below: float = np.inf) -> None:
     """Check that a hyperparameter is a scalar, and that a fixed one lies in an open interval."""
+    if isinstance(value, float) and above < value < below:  # as samplers ask, many times a draw
+        return
     if is_variable(value):
         if value.ndim:
             raise ValueError(f"{name} must be a scalar, but this variable has {value.ndim} axes.")
@@ -103,8 +104,8 @@ class Hyperparameters:
 
     def given(self, **values: Any) -> Self:
         """A copy with some attributes replaced, unchecked."""
-        changed = copy.copy(self)
-        vars(changed).update(values)
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self) | values)
         return changed
 
     def __repr__(self) -> str:

@@ -1,6 +1,6 @@
 """One mixture to be fitted: its data, family and priors, free of any PyMC model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -103,15 +103,15 @@ class Mixture:
 
     def given(self, values: dict[str, Any]) -> "Mixture":
         """A copy in which hyperparameters, keyed as in `variables`, have other values."""
-        changes: dict[str, dict[str, Any]] = {"partition": {}, "prior": {}}
+        changes: dict[str, dict[str, Any]] = {}
         for key, value in values.items():
             owner, name = key.split(".")
-            changes[owner][name] = value
-        return replace(
-            self,
-            partition=self.partition.given(**changes["partition"]),
-            prior=self.prior.given(**changes["prior"]),
-        )
+            changes.setdefault(owner, {})[name] = value
+        changed = object.__new__(Mixture)
+        vars(changed).update(vars(self))  # this keeps `scale`, as `dataclasses.replace` would not
+        for owner, own in changes.items():
+            vars(changed)[owner] = getattr(self, owner).given(**own)
+        return changed
 
     def check(self) -> None:
         """Raise ValueError unless the priors are valid for this table and can be sampled."""

@@ -1,5 +1,6 @@
 """Names, dimensions and types of a mixture's variables, shared by the model and its samplers."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ def breaks_sticks(mixture: Mixture) -> bool:
     return issubclass(kind, DirichletProcess) and kind.log_v is DirichletProcess.log_v
 
 
+@cache
 def label_dtype(slots: int) -> np.dtype:
     """The smallest signed integer that numbers the slots."""
     return np.min_scalar_type(-slots)

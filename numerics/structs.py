@@ -5,16 +5,18 @@ numba's own classes do not serve: a jitclass cannot be cached, a StructRef count
 a named tuple is passed word by word.
 """
 
+import ctypes
 import inspect
 import math
 from collections.abc import Mapping
 from functools import cache, cached_property
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any, ClassVar, cast, get_type_hints
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, from_dtype, types
+from numba import extending, from_dtype, typeof, types
 from numba.core.typing.templates import AttributeTemplate
 
 from parsimix.numerics.compiler import Kernel, sources
@@ -40,15 +42,15 @@ def _array_type(dtype: np.dtype, ndim: int, writeable: bool) -> Any:
 
 
 def _scalar(offset: int, kind: type) -> property:
-    view = "_floats" if kind is float else "_integers"
+    view = attrgetter("_floats" if kind is float else "_integers")
     return property(
-        lambda self: vars(self)[view][offset],
-        lambda self, value: vars(self)[view].__setitem__(offset, kind(value)),
+        lambda self: view(self)[offset],
+        lambda self, value: view(self).__setitem__(offset, kind(value)),
     )
 
 
 class _Part:
-    """A field that holds an array or a struct. Python reads it as a plain attribute."""
+    """A field that holds an array, a struct or a generator. Python reads it as a plain attribute."""
 
     def __init__(self, dims: Any = None, dtype: Any = float, fill: float = 0) -> None:
         self.dims, self.dtype, self.fill, self.name = dims, dtype, fill, ""
@@ -62,6 +64,11 @@ class _Part:
     def __set__(self, owner: "Struct", value: Any) -> None:
         if isinstance(value, Struct):
             kind, words = value._numba_type_, [value._address]
+        elif isinstance(value, np.random.Generator):
+            kind, source = typeof(value), value.bit_generator.ctypes
+            calls = source.next_uint64, source.next_uint32, source.next_double
+            words = [0, source.state_address, source.state.value]
+            words += [ctypes.cast(call, ctypes.c_void_p).value for call in calls]
         else:
             if not value.flags.c_contiguous or value.ndim > 4:
                 raise TypeError(f"{self.name} must be C-contiguous, with at most four axes.")

@@ -61,7 +61,8 @@ class Chain:
         self.sampler = Sampler(self.data, self.component, observation)
         self.clusters = self.sampler.clusters
         self.sampler.collapsed_sweep.by_tiles = scores_tiles_exactly(mixture.family)
-        engine.load(self.sampler, rng)
+        self.stream = engine.Stream(rng=rng)
+        engine.load(self.sampler, self.stream)
         self.latent = mixture.partition.draw_latent({}, rows.n, 1, rng)
         self.numbering = Numbering(np.zeros(rows.n))
         self._tabulated: Any = None
@@ -78,7 +79,7 @@ class Chain:
 
     def run(self, task: int, iterations: int = 0) -> float:
         """Do one of `engine`'s tasks."""
-        result = engine.run(self.sampler, self.rng, task, iterations)
+        result = engine.run(self.sampler, self.stream, task, iterations)
         if self.clusters.halted:
             raise KeyboardInterrupt
         return result
@@ -132,7 +133,7 @@ class Chain:
         self._tabulate(n)
         draw = partial(self.run, engine.DRAW, iterations)
         if pool is not None and self.threads > 1 and work >= threads.SHARED_WORK:
-            threads.with_helpers(draw, self.sampler, self.rng, pool, self.threads - 1)
+            threads.with_helpers(draw, self.sampler, self.stream, pool, self.threads - 1)
         elif iterations * work > threads.DEAF_WORK:
             threads.interruptibly(draw, self.clusters)
         else:

@@ -6,7 +6,7 @@ from typing import Any
 from numba.core import event
 from numpy.random import Generator
 
-from parsimix.numerics import entry
+from parsimix.numerics import Struct, entry
 from parsimix.samplers.components.gaussian import component  # noqa: F401  (`entry` digests it)
 from parsimix.samplers.iteration import Sampler
 
@@ -21,9 +21,15 @@ LOG_JOINT = 7  # of the rows and of all that does not integrate out, given the h
 BRIDGE, GROW, SHRINK = 8, 9, 10  # for `bridge`: the draws at one stage, and the steps to the next
 
 
+class Stream(Struct):
+    """A generator, unpacked once. As an argument it would take longer than a small iteration."""
+
+    rng: Generator
+
+
 @entry
-def run(sampler: Sampler, rng: Generator, task: int, iterations: int) -> float:
-    clusters, total = sampler.clusters, 0.0
+def run(sampler: Sampler, stream: Stream, task: int, iterations: int) -> float:
+    clusters, rng, total = sampler.clusters, stream.rng, 0.0
     if task == HELP:
         sampler.blocked_sweep.help(clusters, sampler.densities)
         return total
@@ -67,7 +73,7 @@ class _Announce(event.Listener):
         pass
 
 
-def load(sampler: Sampler, rng: Generator) -> None:
+def load(sampler: Sampler, stream: Stream) -> None:
     """Load the machine code from disk, or compile it and say so. `sampler` has no clusters yet."""
     with event.install_listener("numba:compile", _Announce()):
-        run(sampler, rng, PROPOSE, 0)
+        run(sampler, stream, PROPOSE, 0)

@@ -20,28 +20,31 @@ from parsimix.models.pymc_model import add_hyperparameters
 from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain
 
-_STEPS_OUT = 32  # a bound for flat densities, which keeps the update exact
+# Most variables are logarithms or logits, whose slices are narrower than this. So only some updates
+# pay for stepping out, and those have a bound for flat densities, which keeps them exact.
+_WIDTH, _STEPPING_SHARE, _STEPS_OUT = 6.0, 0.2, 32
 
 
 def slice_sample(
     log_density: Callable[[float], float], start: float, rng: np.random.Generator
 ) -> float:
-    """One update by stepping out and shrinking (Neal 2003), with unit steps."""
+    """One update by stepping out and shrinking (Neal 2003). Its last evaluation is at the result."""
     level = log_density(start) - rng.exponential()
-    low = start - rng.random()
-    high = low + 1
-    steps_down = rng.integers(_STEPS_OUT)
+    low = start - _WIDTH * rng.random()
+    high = low + _WIDTH
+    steps = _STEPS_OUT if rng.random() < _STEPPING_SHARE else 0
+    steps_down = int(rng.random() * (steps + 1))
     for _ in range(steps_down):
         if not log_density(low) > level:
             break
-        low -= 1
-    for _ in range(_STEPS_OUT - 1 - steps_down):
+        low -= _WIDTH
+    for _ in range(steps - steps_down):
         if not log_density(high) > level:
             break
-        high += 1
+        high += _WIDTH
     while True:
-        candidate = rng.uniform(low, high)
-        if candidate == start or log_density(candidate) > level:
+        candidate = low + (high - low) * rng.random()
+        if log_density(candidate) > level or candidate == start:
             return candidate
         low, high = (candidate, high) if candidate < start else (low, candidate)
 
@@ -62,6 +65,7 @@ class Hyperpriors:
         sampled: Sequence[Any] | None = None,
     ) -> None:
         self.mixtures = mixtures
+        self._owners = [{key.split(".")[0] for key in names} for _, names in mixtures]
         wanted = [model.named_vars[name] for _, names in mixtures for name in names.values()]
         values = model.replace_rvs_by_values(wanted)
         upstream = set(ancestors(wanted))
@@ -96,23 +100,25 @@ class Hyperpriors:
         return mixtures
 
     def _log_density(self, point: dict[str, Any], chains: Sequence[Chain]) -> float:
+        """If it is finite, the chains have taken on the values at `point`."""
         total, mixtures = self.resolve(point)
         if not math.isfinite(total):
             return -math.inf
-        for chain, mixture in zip(chains, mixtures, strict=True):
+        for chain, mixture, owners in zip(chains, mixtures, self._owners, strict=True):
             try:
-                mixture.check()
+                for owner in owners:
+                    getattr(mixture, owner).check()
+                if "prior" in owners:
+                    mixture.prior.check_for(mixture.family, chain.rows.d)
             except ValueError:
                 return -math.inf
-            if self._varies(chain, chains, "partition"):
+            chain.mixture = mixture
+            if "partition" in owners:
                 total += mixture.partition.for_moves(chain.latent).log_probability(chain.sizes)
-            if self._varies(chain, chains, "prior"):
+            if "prior" in owners:
                 chain.set_priors(mixture)
                 total += chain.run(engine.LOG_JOINT)
         return total
-
-    def _varies(self, chain: Chain, chains: Sequence[Chain], owner: str) -> bool:
-        return any(key.startswith(owner) for key in self.mixtures[chains.index(chain)][1])
 
     def update(
         self, point: dict[str, Any], chains: Sequence[Chain], rng: np.random.Generator
@@ -122,8 +128,9 @@ class Hyperpriors:
         for name in self.sampled:
             for position in range(point[name].size):
                 self._update_element(point, point[name].reshape(-1), position, chains, rng)
-        for chain, mixture in zip(chains, self.resolve(point)[1], strict=True):
-            chain.set_priors(mixture)
+        if not self.sampled:  # another step samples them all
+            for chain, mixture in zip(chains, self.resolve(point)[1], strict=True):
+                chain.set_priors(mixture)
         return point
 
     def _update_element(
@@ -141,8 +148,7 @@ class Hyperpriors:
             flat[position] = math.floor(value) if whole else value
             return self._log_density(point, chains)
 
-        value = slice_sample(log_density, flat[position] + (rng.random() if whole else 0.0), rng)
-        flat[position] = math.floor(value) if whole else value
+        slice_sample(log_density, flat[position] + (rng.random() if whole else 0.0), rng)
 
 
 class StandaloneHyperpriors(Hyperpriors):

@@ -11,7 +11,7 @@ import numpy as np
 from parsimix.samplers.iteration import Moves
 from parsimix.samplers.rows import Rows
 
-_SHORTEST_DRAW = 1.2e5  # a draw does enough to outweigh its own recording
+_SHORTEST_DRAW = 9e4  # a draw does enough to outweigh its own recording
 _LONGEST_DRAW = 1e7  # so that a few hundred take seconds
 _MOST_COLLAPSED_SWEEPS = 8  # in an iteration; by then the hyperparameters hold them back
 
@@ -51,7 +51,7 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool) -> Schedule:
     # collapsed sweep frees them, and from two parameters a row it gets as much work as the rest.
     clinging, collapsed_rows = cost.own_parameters * k / n, 0
     if cost.conjugate and clinging > 0.5:
-        affordable = min(clinging / 2, 1.0) * COL * (base + cells) / cost.collapsed_row
+        affordable = min(clinging / 2, 1.0) * (base + cells) / cost.collapsed_row
         collapsed_rows = int(np.clip(affordable, n * min(1, clinging / 8), n * _MOST_COLLAPSED_SWEEPS))
     base += collapsed_rows * cost.collapsed_row
     # Among many rows only clusters with about as few rows as parameters cling, and for long only
@@ -62,11 +62,11 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool) -> Schedule:
 
     # Splits and merges matter most where one costs about as much as a sweep: on small data. They
     # come in rounds, which share one grouping of the rows; 4 k² attempts try each pair many times.
-    share = 2.0 if searching else np.clip(2 * cost.split_merge / base, SM, 1.0)
+    share = 2.0 if searching else np.clip(2 * cost.split_merge / base, 0.1, 0.35)
     period = 1 if searching else 4
     attempts = int(np.clip(round(period * share * base / cost.split_merge), period, 4 * k * k))
-    # The barriers between modes grow with a cluster's parameters.
-    share = RE * np.clip(cost.own_parameters / 50, 0.1, 1.0)
+    # The barriers between modes grow with a cluster's parameters, and with few rows a jump passes.
+    share = np.clip(cost.own_parameters / 125, 0.03, 0.4 if collapsed_rows else 0.1)
     reallocations = share * (base + cells) / cost.reallocation
     # Births get a tenth of the work, unless the collapsed sweep makes them for every row.
     births = int(np.clip(0.1 * base / cost.birth, 3, max(3, n))) if collapsed_rows < n else 0
@@ -93,4 +93,3 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool) -> Schedule:
         light_mass=light_mass,
     )
     return Schedule(moves, iterations, float(work), float(iterations * work + record), cost)
-COL,RE,SM=1,.4,.1

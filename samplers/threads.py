@@ -7,7 +7,6 @@ from typing import Any
 
 import joblib
 import numba
-from numpy.random import Generator
 
 from parsimix.samplers import engine
 from parsimix.samplers.iteration import Sampler
@@ -25,14 +24,14 @@ def count_threads(requested: int | None) -> int:
 
 
 def with_helpers(
-    draw: Callable[[], Any], sampler: Sampler, rng: Generator, pool: Executor, count: int
+    draw: Callable[[], Any], sampler: Sampler, stream: engine.Stream, pool: Executor, count: int
 ) -> None:
     """Call `draw`, while up to `count` threads of `pool` take blocks of its sweeps."""
     sweep, finished = sampler.blocked_sweep, threading.Event()
 
     def help_out() -> None:
         while not finished.is_set():
-            engine.run(sampler, rng, engine.HELP, 0)
+            engine.run(sampler, stream, engine.HELP, 0)
             while not (sweep.has_blocks_left() or finished.wait(_NAP_SECONDS)):
                 pass
 

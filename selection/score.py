@@ -16,6 +16,7 @@ from scipy.special import logsumexp
 
 from parsimix.models.groups.grouping import count_clusters
 from parsimix.models.partitions.prior import PartitionPrior
+from parsimix.models.partitions.stirling import log_cohesion
 from parsimix.selection.evidence import Estimate, transforms_jacobian
 from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.summaries.draws import spread_out
@@ -31,9 +32,14 @@ def score_draws(
 
     `given` is its log p(data | partition) plus the entropy of its labels.
     """
-    priors = partition.without_latent().from_prior()
-    log_priors = [prior.log_probabilities(sizes) for prior in priors]
-    return given + logsumexp(log_priors, 0, 1 / len(priors)) - tiles * math.log(sizes[0].sum())
+    n, k, every_size = int(sizes[0].sum()), np.array([*map(len, sizes)]), np.concatenate(sizes)
+    log_priors = [
+        prior.log_v_table(n, k.max())[k]
+        + np.add.reduceat(log_cohesion(every_size, prior.discount), k.cumsum() - k)
+        - prior.log_total(n)
+        for prior in partition.without_latent().from_prior()
+    ]
+    return given + logsumexp(log_priors, 0, 1 / len(log_priors)) - tiles * math.log(n)
 
 
 def average(terms: np.ndarray) -> Estimate:

@@ -83,7 +83,8 @@ class ComponentPrior(Hyperparameters):
     def check_for(self, family: Family, d: int) -> None:
         """Check what depends on the family and on the number of columns."""
         for name, most_axes in (("mean", 1), ("scale", 2)):
-            value = getattr(self, name)
+            if (value := getattr(self, name)) is None:
+                continue
             shape = value.type.shape if is_variable(value) else np.shape(value)
             if len(shape) > most_axes or any(length not in (d, None) for length in shape):
                 raise ValueError(

@@ -1,7 +1,6 @@
 """What every prior on partitions can do, given its probability of a partition."""
 
 import math
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -124,13 +123,11 @@ class PartitionPrior(Hyperparameters):
 
     def log_probability(self, sizes: np.ndarray) -> float:
         """Log probability of one partition whose clusters have these positive sizes."""
-        return float(self.log_probabilities([sizes])[0]) if len(sizes) else 0.0
-
-    def log_probabilities(self, sizes: Sequence[np.ndarray]) -> np.ndarray:
-        """The same for several partitions of one number of rows."""
-        n, k = int(sizes[0].sum()), np.array([len(each) for each in sizes])
-        cohesions = np.add.reduceat(log_cohesion(np.concatenate(sizes), self.discount), k.cumsum() - k)
-        return self.log_v_table(n, k.max())[k] + cohesions - self.log_total(n)
+        n = int(sizes.sum())
+        if n == 0:
+            return 0.0
+        log_v = np.ravel(self.log_v(n, np.array([len(sizes)])))[0]
+        return float(log_v + log_cohesion(sizes, self.discount).sum() - self.log_total(n))
 
     def draw_sizes(self, n: int, slots: int, rng: np.random.Generator) -> np.ndarray:
         """Draw cluster sizes in order of first appearance, padded with zeros to `slots`."""

@@ -1,6 +1,7 @@
 """From the Gaussian component's parameters to the model's variables, in the data's units."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from parsimix.models.components.covariances import assemble, matrix_name, part_dims
+from parsimix.models.components.families import Family
 from parsimix.models.mixture import Mixture
 from parsimix.numerics import band, entry, wishart
 from parsimix.samplers.components.gaussian.state import GaussianState
 
-_OWN = ("means", "matrix_roots", "matrix_sizes", "volumes", "rotations")
 Parameters = dict[str, Any]
 
 
@@ -25,12 +26,24 @@ def order_of_axes(g: GaussianState, sizes: ndarray) -> Any:
     return np.argsort(sizes @ np.log(g.matrix_roots[: len(sizes), :, 0]))
 
 
+@cache
+def _fields(family: Family) -> tuple[list[str], list[str]]:
+    """The arrays that this family has: of each cluster, and shared."""
+    own = {"means": True, "matrix_roots": family.own_matrix, "matrix_sizes": family.shared_volume}
+    own |= {"volumes": family.own_volume, "rotations": family.own_rotation}
+    shared = {"matrix_root": not family.own_matrix, "rotation": family.shared_rotation}
+    return [*filter(own.get, own)], [*filter(shared.get, shared)]
+
+
 def copy_parameters(g: GaussianState, K: int, order: Any) -> Parameters:
     """Those of the first `K` clusters, and all that an empty one is drawn from."""
-    prior, kept = g.prior, {name: getattr(g, name)[:K].copy() for name in _OWN}
-    kept |= {"matrix_root": g.matrix_root.copy(), "rotation": g.rotation.copy(), "volume": g.volume}
-    kept |= {"mean": prior.mean.copy(), "scale": prior.scale.copy()}
-    kept |= {"kappa": prior.kappa, "dof": prior.dof}
+    prior, (own, shared) = g.prior, _fields(g.family)
+    kept = {"mean": prior.mean.copy(), "scale": prior.scale.copy(), "volume": g.volume}
+    kept["kappa"], kept["dof"] = prior.kappa, prior.dof
+    for name in own:
+        kept[name] = getattr(g, name)[:K].copy()
+    for name in shared:
+        kept[name] = getattr(g, name).copy()
     if g.family.rotated:
         for name in ("scale", "matrix_roots" if g.own_matrix else "matrix_root"):
             kept[name] = kept[name][..., order, :]
@@ -75,15 +88,17 @@ def to_variables(
     def shared(name: str) -> ndarray:
         return np.array([arrays[name] for arrays in stored])
 
-    full, dof, roots = family.full, shared("dof"), shared("matrix_root")[:, None]
-    empty = np.zeros((len(stored), 1), bool)
+    full, dof, scales = family.full, shared("dof"), shared("scale")
     if family.own_matrix:
-        roots, empty = np.zeros((*size, *roots.shape[2:])), np.ones(size, bool)
-        roots[occupied] = own("matrix_roots") / np.sqrt(own("matrix_sizes"))[:, None, None]
-        empty[occupied] = False
-    _to_factors(rng, family.spherical, dof, shared("scale"), empty, roots)
+        roots, empty = np.zeros((*size, *scales.shape[1:])), np.ones(size, bool)
+        roots[occupied], empty[occupied] = own("matrix_roots"), False
+        if family.shared_volume:
+            roots[occupied] /= np.sqrt(own("matrix_sizes"))[:, None, None]
+    else:
+        roots, empty = shared("matrix_root")[:, None], np.zeros((len(stored), 1), bool)
+    _to_factors(rng, family.spherical, dof, scales, empty, roots)
     factors = band.from_band(roots) * unit[:, None] if full else roots[..., 0] * unit
-    rotations = shared("rotation")[:, None]
+    rotations = shared("rotation")[:, None] if family.shared_rotation else np.empty((0, 1))
     if family.own_rotation:
         rotations = np.linalg.qr(rng.standard_normal((*size, d, d)))[0]
         rotations[occupied] = own("rotations")
@@ -94,8 +109,10 @@ def to_variables(
 
     matrices = _keep_positive(factors @ factors.mT) if full else factors**2
     matrix = matrices[..., 0] if family.spherical else matrices
-    volumes = dof[:, None] / np.maximum(rng.chisquare(dof[:, None], size), 1e-200)  # as in `gamma`
-    volumes[occupied] = own("volumes")
+    volumes = np.empty(0)
+    if family.own_volume:
+        volumes = dof[:, None] / rng.chisquare(dof[:, None], size).clip(1e-200)  # as in `gamma`
+        volumes[occupied] = own("volumes")
     available = {
         matrix_name(family): matrix if family.own_matrix else matrix[:, 0],
         "volumes": volumes,

@@ -34,15 +34,22 @@ def _dof(g: GaussianState, exponent: float) -> float:
 
 
 @kernel
-def _log_peak(g: GaussianState, dof: float, c: float, e: float, p: float, joint: bool) -> float:
-    """The constant above. With `joint` it is a multivariate Student's, whatever the family."""
+def _log_peak(g: GaussianState, dof: float, c: float, e: float, p: float) -> float:
+    """The constant above."""
     d = len(g.gap)
     total = 0.5 * d * (math.log(c / (c + p)) - e * (LOG_PI if dof < math.inf else LOG_2PI))
     if dof == math.inf:
         return total
-    if joint or g.spherical or g.own_volume or (g.full and e == 1.0):  # d ratios telescope
+    if g.spherical or g.own_volume or (g.full and e == 1.0):  # d ratios telescope
         return total + math.lgamma(0.5 * dof) - math.lgamma(0.5 * (dof - d * e))
     return total + g.prior.log_normalizer_at(dof - e, 0.0) - g.prior.log_normalizer_at(dof, 0.0)
+
+
+@inlined
+def _rough_log_peak(dof: float, c: float, d: int) -> float:
+    """A multivariate Student's, as nearly as a proposal needs, for a third of the cost."""
+    growth = max(dof - 0.5 * d - 1.0, 0.1) if dof < math.inf else 1.0
+    return 0.5 * d * (math.log(growth * c / (c + 1.0)) - LOG_2PI)
 
 
 @kernel
@@ -72,10 +79,10 @@ def prepare_predictive(g: GaussianState, k: int, power: float) -> None:
     predictive, c = g.predictive, g.prior.kappa + g.precision[k]
     dof, log_root = _dof(g, g.exponent[k] + power), power * predictive.log_root[k]
     predictive.dof[k, 0], predictive.shrinkage[k, 0] = dof, power * c / (c + power)
-    predictive.log_peak[k, 0] = log_root + _log_peak(g, dof, c, power, power, False)
+    predictive.log_peak[k, 0] = log_root + _log_peak(g, dof, c, power, power)
     others, c = max(g.exponent[k] - power, 0.0), g.prior.kappa + max(g.precision[k] - power, 0.0)
     predictive.dof[k, 1], predictive.shrinkage[k, 1] = -_dof(g, others), -power * (c + power) / c
-    predictive.log_peak[k, 1] = log_root + _log_peak(g, _dof(g, others + power), c, power, power, False)
+    predictive.log_peak[k, 1] = log_root + _log_peak(g, _dof(g, others + power), c, power, power)
 
 
 @kernel
@@ -86,7 +93,7 @@ def log_predictive(g: GaussianState, k: int, data: Tiles, i: int, own: bool) -> 
     dof = _dof(g, others + exponent)
     peak = predictive.log_peak[k, int(own)]
     if data.weighted:
-        peak = exponent * predictive.log_root[k] + _log_peak(g, dof, c, exponent, p, False)
+        peak = exponent * predictive.log_root[k] + _log_peak(g, dof, c, exponent, p)
     factor = -p * (c + p) / c if own else p * c / (c + p)
     power = 0.5 * _dof(g, others) if own else -0.5 * dof
     data.subtract(i, predictive.mean[k], gap)
@@ -153,7 +160,7 @@ def prepare_allocation(g: GaussianState, k: int, whole: int) -> None:
         _set_root(g, k)
         dof = _dof(g, g.exponent[k]) - (d - 1 if g.full and g.own_matrix else 0)
     predictive.dof[k, 0], predictive.shrinkage[k, 0] = dof + d, c / (c + 1.0)
-    predictive.log_peak[k, 0] = predictive.log_root[k] + _log_peak(g, dof + d, c, 1.0, 1.0, True)
+    predictive.log_peak[k, 0] = predictive.log_root[k] + _rough_log_peak(dof + d, c, d)
 
 
 @kernel
@@ -166,4 +173,4 @@ def prepare_reallocation(g: GaussianState, k: int, whole: int) -> None:
     dof, diagonal = max(predictive.dof[k, 0] - cells, d + 1.0), g.squares.shape[1] == 1
     axes = d if cells == 1 and dof < math.inf and (g.shared_rotation or diagonal) else 1
     predictive.dof[k, 1], predictive.shrinkage[k, 1] = -axes * (dof - cells), -(c + 1.0) / c / axes
-    predictive.log_peak[k, 1] = predictive.log_root[k] + _log_peak(g, dof, c, 1.0, 1.0, True)
+    predictive.log_peak[k, 1] = predictive.log_root[k] + _rough_log_peak(dof, c, d)

@@ -63,9 +63,14 @@ class Prior(Struct):
 
     def learned(self, order: Any = ...) -> dict[str, Any]:
         """The model's variable for each learned hyperparameter, with the axes in this `order`."""
-        values = self.kappa, self.dof, self.spread[0] if self.spherical else self.spread[order]
-        pairs = zip((self.of_kappa, self.of_dof, self.of_spread), values, strict=True)
-        return {prior.name: value - prior.floor for prior, value in pairs if prior.learned}
+        found: dict[str, Any] = {}
+        if self.of_kappa.learned:
+            found[self.of_kappa.name] = self.kappa
+        if self.of_dof.learned:
+            found[self.of_dof.name] = self.dof - self.of_dof.floor
+        if self.of_spread.learned:
+            found[self.of_spread.name] = self.spread[0 if self.spherical else order].copy()
+        return found
 
     def set_learned(self, draw: Mapping[str, Any]) -> None:
         """The inverse of `learned`."""
