@@ -96,7 +96,7 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
             found |= {f"{owner}__{name}": value for name, value in vars(self._prior(owner)).items()}
         return found
 
-    def set_params(self, **params: Any) -> "ParsimixMixture":
+    def set_params(self, **params: Any) -> ParsimixMixture:
         """Set parameters. One such as ``partition__alpha`` goes to a copy of that prior."""
         nested = {key: params.pop(key) for key in list(params) if key.startswith(_PREFIXES)}
         super().set_params(**params)
@@ -116,7 +116,7 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
         prior = getattr(self, owner)
         return prior if isinstance(prior, Hyperparameters) else _PRIORS[owner]()
 
-    def fit(self, X: Any, y: Any = None) -> "ParsimixMixture":
+    def fit(self, X: Any, y: Any = None) -> ParsimixMixture:
         """Sample the posterior given X (n_samples, n_features), which may hold NaN; ignore y.
 
         Ctrl-C is passed on, so that it stops a search too. The draws so far are in `result_`.

@@ -159,7 +159,7 @@ class Fit:
         warn_unless(self.converged, self.diagnostics, stacklevel=2)
         return found
 
-    def regroup(self, n_clusters: int) -> "Fit":
+    def regroup(self, n_clusters: int) -> Fit:
         """Return a Fit of the same draws with `n_clusters` clusters, without sampling.
 
         Fewer clusters are unions of these, and more are parts of them. Outliers stay outliers.
@@ -472,7 +472,7 @@ class Fit:
 
     plot = plot_clusters
 
-    def plot_uncertainty(self, columns: Any = None, ax: "Axes | None" = None) -> "Axes":
+    def plot_uncertainty(self, columns: Any = None, ax: Axes | None = None) -> Axes:
         """Draw each row's `uncertainty` against one column, or as shade and size over two.
 
         `columns` is as in `plot_clusters`; the default is the two that best separate the clusters.
@@ -481,9 +481,7 @@ class Fit:
 
         return plot_uncertainty(self._clustering, columns, ax)
 
-    def plot_density(
-        self, columns: Any = None, prob: float = 0.9, ax: "Axes | None" = None
-    ) -> "Axes":
+    def plot_density(self, columns: Any = None, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the predictive density: a curve for one column, or contours for two.
 
         `columns` is as in `plot_uncertainty`. The curve has a pointwise band of probability `prob`
@@ -493,7 +491,7 @@ class Fit:
 
         return plot_density(self._clustering, columns, prob, ax)
 
-    def plot_k(self, min_size: float | None = None, ax: "Axes | None" = None) -> "Axes":
+    def plot_k(self, min_size: float | None = None, ax: Axes | None = None) -> Axes:
         """Draw the posterior of the number of clusters, beside that of K, the components.
 
         With `min_size`, as in `k_posterior`, K counts only components of that size.
@@ -502,7 +500,7 @@ class Fit:
 
         return plot_k(self._clustering, 1 if min_size is None else min_size, ax)
 
-    def plot_similarity(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_similarity(self, ax: Axes | None = None) -> Axes:
         """Draw the similarity matrix ordered by cluster, for up to 800 rows spread through it."""
         from parsimix.summaries.plots.partitions import plot_similarity
 
@@ -510,7 +508,7 @@ class Fit:
 
     # Going on
 
-    def extend(self, draws: int, progressbar: bool = False) -> "Fit":
+    def extend(self, draws: int, progressbar: bool = False) -> Fit:
         """Return a new Fit whose chains have gone on for `draws` more draws each.
 
         They go on from their last draw, in a loaded fit too. `progressbar` defaults to False.

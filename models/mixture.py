@@ -101,7 +101,7 @@ class Mixture:
             for name, variable in getattr(self, owner).variables.items()
         }
 
-    def given(self, values: dict[str, Any]) -> "Mixture":
+    def given(self, values: dict[str, Any]) -> Mixture:
         """A copy in which hyperparameters, keyed as in `variables`, have other values."""
         changes: dict[str, dict[str, Any]] = {}
         for key, value in values.items():
@@ -139,7 +139,7 @@ class Mixture:
         }
 
     @classmethod
-    def from_settings(cls, table: Table, settings: dict[str, Any]) -> "Mixture":
+    def from_settings(cls, table: Table, settings: dict[str, Any]) -> Mixture:
         """The inverse of `settings`."""
         partition, prior = (_from_plain(settings[name]) for name in ("partition", "prior"))
         family = find_family(settings["family"])

@@ -171,7 +171,9 @@ def invert(triangle: ndarray) -> None:
             for offset in range(far, max(far - 4, 0), -1):
                 total = totals[far - offset]
                 for nearer in range(max(far - 2, 1), offset + 1):
-                    total += row[uintp(nearer)] * triangle[uintp(j - nearer), uintp(offset - nearer)]
+                    total += (
+                        row[uintp(nearer)] * triangle[uintp(j - nearer), uintp(offset - nearer)]
+                    )
                 row[uintp(offset)] = -total * inverse
         row[0] = inverse
 

@@ -10,14 +10,12 @@ from functools import cached_property, update_wrapper
 from graphlib import TopologicalSorter
 from pathlib import Path
 from types import MethodType, SimpleNamespace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba import njit, types
 from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler import Compiler
 from numba.extending import intrinsic
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels never allocate, so reference counting is off: it would dominate small data.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
@@ -86,17 +84,17 @@ class Kernel:
         return self if instance is None else MethodType(self, instance)
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that other kernels call."""
     return cast(F, Kernel(function))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """Compile a small kernel into each of its callers."""
     return cast(F, Kernel(function, forceinline=True))
 
 
-def entry(function: F) -> F:
+def entry[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that the library calls from Python, and keep the result on disk.
 
     numba's cache watches the function's own file. A digest in its name makes it watch them all.

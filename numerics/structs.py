@@ -50,7 +50,7 @@ def _scalar(offset: int, kind: type) -> property:
 
 
 class _Part:
-    """A field that holds an array, a struct or a generator. Python reads it as a plain attribute."""
+    """A field that holds an array, a struct or a generator: to Python, a plain attribute."""
 
     def __init__(self, dims: Any = None, dtype: Any = float, fill: float = 0) -> None:
         self.dims, self.dtype, self.fill, self.name = dims, dtype, fill, ""
@@ -61,14 +61,14 @@ class _Part:
             values[...] = self.fill
         return values
 
-    def __set__(self, owner: "Struct", value: Any) -> None:
+    def __set__(self, owner: Struct, value: Any) -> None:
         if isinstance(value, Struct):
             kind, words = value._numba_type_, [value._address]
         elif isinstance(value, np.random.Generator):
             kind, source = typeof(value), value.bit_generator.ctypes
             calls = source.next_uint64, source.next_uint32, source.next_double
             words = [0, source.state_address, source.state.value]
-            words += [ctypes.cast(call, ctypes.c_void_p).value for call in calls]
+            words += [ctypes.cast(call, ctypes.c_void_p).value or 0 for call in calls]
         else:
             if not value.flags.c_contiguous or value.ndim > 4:
                 raise TypeError(f"{self.name} must be C-contiguous, with at most four axes.")

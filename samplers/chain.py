@@ -149,7 +149,8 @@ class Chain:
 
     def group(self, grouping: Grouping | None) -> np.ndarray | None:
         """The present components' groups, if they are grouped at all."""
-        return grouping and grouping.group(self.sizes, self.component.means, self.component.roots)
+        means, roots = self.component.means, self.component.roots
+        return grouping.group(self.sizes, means, roots) if grouping else None
 
     def snapshot(
         self,

@@ -27,7 +27,7 @@ class Placement(NamedTuple):
     slots: np.ndarray
     sizes: np.ndarray
 
-    def take(self, draws: Any) -> "Placement":
+    def take(self, draws: Any) -> Placement:
         return Placement(self.slots[draws], self.sizes[draws])
 
     def spread(self, n_slots: int) -> np.ndarray:

@@ -28,7 +28,7 @@ _WIDTH, _STEPPING_SHARE, _STEPS_OUT = 6.0, 0.2, 32
 def slice_sample(
     log_density: Callable[[float], float], start: float, rng: np.random.Generator
 ) -> float:
-    """One update by stepping out and shrinking (Neal 2003). Its last evaluation is at the result."""
+    """One update by stepping out and shrinking (Neal 2003). It evaluates the result last."""
     level = log_density(start) - rng.exponential()
     low = start - _WIDTH * rng.random()
     high = low + _WIDTH

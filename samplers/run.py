@@ -49,7 +49,7 @@ def check_memory(mixture: Mixture, chains: int, draws: int) -> None:
 class _Worker:
     """One chain, the point of the user's variables, and the draws so far."""
 
-    def __init__(self, run: "Run", index: int, rng: np.random.Generator) -> None:
+    def __init__(self, run: Run, index: int, rng: np.random.Generator) -> None:
         self.run, self.index, self.draws = run, index, list[Draw]()
         self.last: dict[str, np.ndarray] = {}
         if run.earlier:

@@ -52,7 +52,9 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool) -> Schedule:
     clinging, collapsed_rows = cost.own_parameters * k / n, 0
     if cost.conjugate and clinging > 0.5:
         affordable = min(clinging / 2, 1.0) * (base + cells) / cost.collapsed_row
-        collapsed_rows = int(np.clip(affordable, n * min(1, clinging / 8), n * _MOST_COLLAPSED_SWEEPS))
+        collapsed_rows = int(
+            np.clip(affordable, n * min(1, clinging / 8), n * _MOST_COLLAPSED_SWEEPS)
+        )
     base += collapsed_rows * cost.collapsed_row
     # Among many rows only clusters with about as few rows as parameters cling, and for long only
     # from 20 parameters. A light sweep costs one cluster's share of a blocked one.

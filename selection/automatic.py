@@ -63,7 +63,9 @@ def _is_possible(mixture: Mixture) -> bool:
     return True
 
 
-def choose_family(mixture: Mixture, executor: Any, progressbar: bool) -> tuple[Family, pd.DataFrame]:
+def choose_family(
+    mixture: Mixture, executor: Any, progressbar: bool
+) -> tuple[Family, pd.DataFrame]:
     """The simplest family that ties with the best, and the table of scores behind the choice.
 
     The race has a seed of its own, so that one table gets one model whatever the fit's seed.
@@ -73,7 +75,7 @@ def choose_family(mixture: Mixture, executor: Any, progressbar: bool) -> tuple[F
         rows = np.random.default_rng(0).permutation(mixture.shape[0])[:_MOST_ROWS]
         mixture = replace(mixture, table=mixture.table.take(rows))
     total, freest = mixture.shape[0], families[-1]
-    n, rows_of = warmup.first_rows(total), {}
+    n, rows_of = warmup.first_rows(total), dict[Family, tuple[float, ...]]()
     with progress_bar(progressbar, "Choosing the family") as progress:
         mixture, found = _pilot(replace(mixture, family=freest), n)
         entries = [(f, start) for f in families for start in (found, None)[: 1 + (f != freest)]]
@@ -94,7 +96,9 @@ def choose_family(mixture: Mixture, executor: Any, progressbar: bool) -> tuple[F
             n = min(4 * n, total) if turn else n
 
     best = max(trials.values(), key=lambda trial: trial.score)
-    tied = (f for f, t in trials.items() if best.score - t.score <= _TIE + math.hypot(best.se, t.se))
+    tied = (
+        f for f, t in trials.items() if best.score - t.score <= _TIE + math.hypot(best.se, t.se)
+    )
     chosen = min(tied, key=families.index)
     table = pd.DataFrame(
         list(rows_of.values()),

@@ -29,8 +29,11 @@ class Estimate(NamedTuple):
 def log_evidence(mixture: Mixture, seed: int, draws: int | None, cores: int | None) -> Estimate:
     """Log p(data), from passes that rise from the prior and passes that fall from the posterior."""
     mixture.check()
-    if not all(np.isfinite(p.log_v_table(2, 2)[1]) for p in mixture.partition.from_prior()[:1]):
-        raise ValueError(f"The evidence needs a prior that allows one cluster: {mixture.partition!r}.")
+    if not np.isfinite(mixture.partition.from_prior()[0].log_v_table(2, 2)[1]):
+        raise ValueError(
+            f"The evidence is built up from one row, but {mixture.partition!r} rules out a single "
+            "cluster. Give that some probability, however small."
+        )
     rows = Rows(summed(mixture))
     priors = StandaloneHyperpriors(rows.mixture) if mixture.variables else None
     rngs = np.random.default_rng([seed, 4]).spawn(2 * _PASSES)
@@ -81,9 +84,9 @@ def _plan(bridge: Bridge) -> tuple[np.ndarray, int]:
 def combine(rising: np.ndarray, falling: np.ndarray) -> Estimate:
     """Sum the log ratios, given log weights (passes, 2, steps, draws) as `Bridge.cross` makes them.
 
-    A chain lags behind its stage, so rising passes err low and falling ones high. The truth is taken
-    as uniform between them, and likewise between the one-sided estimates of a step whose two sets
-    of weights do not overlap. Both add to the variance that the passes show.
+    A chain lags behind its stage, so rising passes err low and falling ones high. The truth is
+    taken as uniform between them, and likewise between the one-sided estimates of a step whose two
+    sets of weights do not overlap. Both add to the variance that the passes show.
     """
     low, high = (_bennett(*np.concatenate(passes, -1)) for passes in (rising, falling))
     each = [[_bennett(*weights).sum() for weights in passes] for passes in (rising, falling)]

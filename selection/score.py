@@ -4,8 +4,8 @@ It is a lower bound on the log evidence, less log n for each component that is n
 own. The log evidence is the posterior mean of log p(data, partition) plus the partition's entropy.
 The bound takes that entropy given the parameters.
 
-Any family can fit the density by tiling each cluster, but the clusters are then harder to sample and
-to tell apart. So tiles are charged as if alpha were n times smaller for them.
+Any family can fit the density by tiling each cluster, but the clusters are then harder to sample
+and to tell apart. So tiles are charged as if alpha were n times smaller for them.
 """
 
 import math

@@ -51,7 +51,7 @@ def diagnose(
 
 
 def agreed_clusters(partitions: Partitions, labels: np.ndarray, n_chains: int) -> list[int]:
-    """The clusters of `labels` that all chains recover, given their draws one chain after another."""
+    """The clusters of `labels` that all chains recover; `partitions` go chain by chain."""
     shared = partitions.overlaps(labels + 1)
     either = shared.sum(1, keepdims=True) + shared.sum(2, keepdims=True) - shared
     jaccard = (shared / np.maximum(either, 1)).max(1)[:, 1:]

@@ -144,7 +144,7 @@ def _describe_transforms(fit: Clustering) -> str:
 def _describe_count(fit: Clustering) -> str:
     posterior = fit.count_posterior
     if not fit.verdict.converged:
-        return f"no probabilities, since the chains have not converged; draws have {_span(posterior)}"
+        return f"no probabilities, as the chains have not converged; draws have {_span(posterior)}"
     likeliest = posterior.nlargest(4).sort_index()
     listed = ", ".join(f"P({k}) = {p:.2f}" for k, p in likeliest.items() if p >= 0.005)
     return f"{listed}; 90% credible set {format_set(counts.credible_set(posterior, 0.9))}"

@@ -97,7 +97,7 @@ class Table:
         """Give each input row the entry of the modelled row that stands for it."""
         return modelled if self.distinct_row is None else modelled[self.distinct_row]
 
-    def transformed(self, transforms: Mapping[str, Transform]) -> "Table":
+    def transformed(self, transforms: Mapping[str, Transform]) -> Table:
         """The same data, modelled after `transforms` in place of the present ones."""
         if not transforms and not self.transforms:
             return self
@@ -107,12 +107,12 @@ class Table:
         return replace(table, values=table.within_reach(values))
 
     @property
-    def as_recorded(self) -> "Table":
+    def as_recorded(self) -> Table:
         """The modelled rows and their scaling in the data's units."""
         return self._untransformed if self.transforms else self
 
     @cached_property
-    def _untransformed(self) -> "Table":
+    def _untransformed(self) -> Table:
         return self.transformed({})
 
     def forward(self, recorded: np.ndarray) -> np.ndarray:
@@ -249,7 +249,7 @@ class Table:
             cause = f"Column {column!r} was set aside as {reason}"
         raise ValueError(f"{cause}. Give a position, or one of {list_names(self.columns)}.")
 
-    def take(self, rows: Any) -> "Table":
+    def take(self, rows: Any) -> Table:
         """Select modelled rows by position or mask, keeping the columns, scaling and intervals."""
         values = self.values[rows]
         if self.distinct_row is not None:

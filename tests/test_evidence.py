@@ -41,7 +41,8 @@ def test_every_family_with_a_fixed_prior(position, family):
 
 
 @pytest.mark.parametrize(
-    "family", [pytest.param(f, marks=[pytest.mark.slow] * (f not in ("VEI", "VVV"))) for f in FAMILIES]
+    "family",
+    [pytest.param(f, marks=[pytest.mark.slow] * (f not in ("VEI", "VVV"))) for f in FAMILIES],
 )
 def test_every_family_with_all_defaults(family):
     """The exact value averages over the PyMC model's own prior, which the sampler never reads."""
@@ -84,7 +85,9 @@ def test_the_users_own_variables_are_integrated_out():
 def test_a_prior_that_is_not_normalised():
     case, prior = Case("VVI", 2), Gnedin(0.4)
     weights = np.array([prior.log_v(6, z.max() + 1) for z in PARTITIONS])
-    weights += [np.log([np.arange(1, n + 1).prod() for n in np.bincount(z)]).sum() for z in PARTITIONS]
+    weights += [
+        np.log([np.arange(1, n + 1).prod() for n in np.bincount(z)]).sum() for z in PARTITIONS
+    ]
     fit = px.fit(case.x, "VVI", partition=prior, **case.options, resolution=0, **QUICK)
     assert_matches(fit, logsumexp(case.log_marginals + weights - logsumexp(weights)))
 
@@ -109,7 +112,9 @@ def test_a_rounded_cell_counts_as_its_mean_density():
         standardize=False, resolution=[1, 0], **QUICK,
     )  # fmt: skip
     latent = rng.uniform(*fit.mixture.bounds(), (4000, 6, 2))
-    terms = [enumeration.log_marginals("VVV", y, PARTITIONS[:1], **values, rng=None) for y in latent]
+    terms = [
+        enumeration.log_marginals("VVV", y, PARTITIONS[:1], **values, rng=None) for y in latent
+    ]
     assert_matches(fit, *summed(np.reshape(terms, (8, -1)) - np.log(500)))
 
 
@@ -169,7 +174,9 @@ def test_each_component_beyond_the_clusters_costs_log_n():
     grouped, plain = (
         px.fit(data, "EII", merge=on, outliers=on, **QUICK | {"draws": 50}) for on in (True, False)
     )
-    tiles = float((grouped.idata["posterior"]["K"] - grouped.idata["posterior"]["n_clusters"]).mean())
+    tiles = float(
+        (grouped.idata["posterior"]["K"] - grouped.idata["posterior"]["n_clusters"]).mean()
+    )
     charge = score_of(plain._clustering).estimate - score_of(grouped._clustering).estimate
     assert tiles > 2 and charge == pytest.approx(tiles * np.log(200))
 

@@ -54,7 +54,7 @@ class ComponentPrior(Hyperparameters):
         self.check()
 
     @staticmethod
-    def broad() -> "ComponentPrior":
+    def broad() -> ComponentPrior:
         """A fixed prior under which a cluster is about as wide as the whole data.
 
         The mean is the data's, kappa is 5 and dof is d + 2. The scale is the data's covariance or,

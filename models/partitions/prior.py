@@ -174,14 +174,14 @@ class PartitionPrior(Hyperparameters):
         """Update them given the number of clusters; `previous` is empty at the start."""
         return {}
 
-    def conditional(self, latent: dict[str, Any]) -> "PartitionPrior":
+    def conditional(self, latent: dict[str, Any]) -> PartitionPrior:
         """The prior given their values."""
         return self.given(**latent) if latent else self
 
-    def without_latent(self) -> "PartitionPrior":
+    def without_latent(self) -> PartitionPrior:
         """The same prior on partitions, with them summed out."""
         return self
 
-    def for_moves(self, latent: dict[str, Any]) -> "PartitionPrior":
+    def for_moves(self, latent: dict[str, Any]) -> PartitionPrior:
         """The prior that moves on the partition use: given them, or with them summed out."""
         return self.conditional(latent)

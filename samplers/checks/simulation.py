@@ -43,7 +43,9 @@ def simulate_jointly(
     rows, (n_runs, n_slots) = Rows(mixture), starts["weights"].shape
     chain = Chain(priors.start(priors.initial_point)[0] if priors else mixture, rows, rng, n_slots)
     warm_up(chain, 0)
-    everything = Moves(split_merges=2, split_period=1, reallocations=1, births=4, blocked_sweep=True)
+    everything = Moves(
+        split_merges=2, split_period=1, reallocations=1, births=4, blocked_sweep=True
+    )
     everything.collapsed_rows = rows.n * mixture.family.conjugate
     everything.cell_period = recorder is not None
     if scores_tiles_exactly(mixture.family):  # a mass of 1.6 parts clusters of a few rows evenly

@@ -4,7 +4,7 @@ It holds every cluster, each in a slot `k`. Row `i` is read from `data`, a `Tile
 logarithms, and may leave out any factor that no label changes.
 """
 
-from typing import Any
+from typing import Any, Self
 
 from numpy import ndarray
 from numpy.random import Generator
@@ -33,7 +33,7 @@ class Statistics(Struct):
     def commit(self, k: int, blocks: int) -> None:
         """Apply what the first `blocks` blocks have tallied."""
 
-    def merge(self, k: int, other: "Statistics", j: int) -> None:
+    def merge(self, k: int, other: Self, j: int) -> None:
         """Add the rows of slot `j` of `other`, which may be these statistics or another shard's."""
 
 

@@ -70,7 +70,10 @@ class Reallocation(Struct):
         wanted, old, new = _ANCHOR_PARTITIONS[below(rng, len(_ANCHOR_PARTITIONS))], 0, 0
         for anchor in range(_ANCHORS):
             self.homes[old] = clusters.labels[self.pool[anchor]]
-            self.parts[0, anchor], self.parts[1, anchor] = wanted[anchor], self._home(clusters, anchor)
+            self.parts[0, anchor], self.parts[1, anchor] = (
+                wanted[anchor],
+                self._home(clusters, anchor),
+            )
             old, new = max(old, self.parts[1, anchor] + 1), max(new, wanted[anchor] + 1)
         log_ratio = clusters.log_v[clusters.K - old + new] - clusters.log_v[clusters.K]
         if old == new == 1 or not log_ratio > -math.inf:
@@ -170,7 +173,9 @@ class Reallocation(Struct):
         present, largest = lanes.load_whole(self.parts[launch], tile), broadcast(-math.inf)
         for part in range(count):
             own = if_equal(present, part, 1.0, 0.0)
-            score = data.power * clusters.component.log_predictives(first + part, self.batch, 0, own)
+            score = data.power * clusters.component.log_predictives(
+                first + part, self.batch, 0, own
+            )
             score = score + math.log(clusters.n_rows[first + part])
             store(scores, part, score)
             largest = lanes.maximum(score, largest)

@@ -19,7 +19,7 @@ from parsimix.numerics.variates import below, log_uniform, uniform
 from parsimix.samplers.clusters import Clusters
 
 # Each batch adds this share of the rows placed so far, so n rows refit the halves log n times.
-_GROWTH = 1.0
+_GROWTH = 0.5
 # From this many rows on, a split that predicts worse than the whole cluster is abandoned with
 # probability 1/2 each time that its rows double. That chance is part of the proposal density.
 # Fewer rows cost little, and would not yet show a gain.

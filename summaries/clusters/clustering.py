@@ -42,7 +42,7 @@ class Clustering:
         if labels is not None:
             self.labels = labels
 
-    def with_counts(self) -> "Clustering":
+    def with_counts(self) -> Clustering:
         """The same with its clusters in the trace, if every draw's can be worked out."""
         k = self.groups["posterior"]["K"]
         if not self.draws.has_parameters or len(self.draws) < k.size:
@@ -68,7 +68,9 @@ class Clustering:
         verdict = self.checks
         if verdict.converged:
             return replace(verdict, agreed=list(range(self.n_clusters)))
-        return replace(verdict, agreed=agreed_clusters(self.partitions, self.labels, verdict.chains))
+        return replace(
+            verdict, agreed=agreed_clusters(self.partitions, self.labels, verdict.chains)
+        )
 
     @cached_property
     def prior_k(self) -> pd.Series:

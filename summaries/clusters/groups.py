@@ -53,7 +53,7 @@ class SampledClusters:
     counts: np.ndarray  # (draw,): the clusters
 
     @classmethod
-    def of(cls, draws: Draws, mixture: Mixture) -> "SampledClusters":
+    def of(cls, draws: Draws, mixture: Mixture) -> SampledClusters:
         components, stored = draws.partitions, draws.cluster_of
         cluster_of = group_draws(draws, mixture) if stored is None else stored
         (n_draws, width), draw = components.slots.shape, np.arange(len(draws))[:, None]

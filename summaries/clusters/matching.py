@@ -39,7 +39,7 @@ class Matching:
     distinct: np.ndarray
 
     @classmethod
-    def between(cls, partitions: Partitions, labels: np.ndarray) -> "Matching":
+    def between(cls, partitions: Partitions, labels: np.ndarray) -> Matching:
         """Match every draw to `labels`, of shape (n_rows,). Outliers are as one more cluster."""
         counts = partitions.overlaps(np.where(labels < 0, labels.max() + 1, labels))
         main, supplier = counts.argmax(1), counts.argmax(2)
@@ -52,7 +52,7 @@ class Matching:
         )
         return cls(shares, parameter_shares, main, (supplies & holds).any(1))
 
-    def of_first(self, n_clusters: int) -> "Matching":
+    def of_first(self, n_clusters: int) -> Matching:
         """The same without the outliers."""
         return Matching(*(links[..., :n_clusters] for links in vars(self).values()))
 

@@ -20,7 +20,7 @@ class Partitions:
     slots: np.ndarray  # (draw, component): the sampler's label, or -1 past a draw's last
 
     @classmethod
-    def from_labels(cls, labels: np.ndarray) -> "Partitions":
+    def from_labels(cls, labels: np.ndarray) -> Partitions:
         """Read non-negative integer labels of shape (n_draws, n_rows)."""
         labels = np.ascontiguousarray(labels)
         n_draws, n_rows = labels.shape

@@ -12,7 +12,7 @@ def scores_tiles_exactly(family: Family) -> bool:
 
 
 def count_costs(family: Family, n: int, d: int, k: int) -> Costs:
-    """Each term counts a kernel's arithmetic, times the nanoseconds that such steps take on Zen 5."""
+    """Each term counts a kernel's arithmetic, times rough nanoseconds for that kind of step."""
     entries = d if family.diagonal else d * (d + 1) / 2
     factorisation = 20 + entries * (10 if family.diagonal else 2.4 + d / 12)
     angles = entries * family.rotated

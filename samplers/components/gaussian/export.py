@@ -38,8 +38,8 @@ def _fields(family: Family) -> tuple[list[str], list[str]]:
 def copy_parameters(g: GaussianState, K: int, order: Any) -> Parameters:
     """Those of the first `K` clusters, and all that an empty one is drawn from."""
     prior, (own, shared) = g.prior, _fields(g.family)
-    kept = {"mean": prior.mean.copy(), "scale": prior.scale.copy(), "volume": g.volume}
-    kept["kappa"], kept["dof"] = prior.kappa, prior.dof
+    kept: Parameters = {"mean": prior.mean.copy(), "scale": prior.scale.copy()}
+    kept["kappa"], kept["dof"], kept["volume"] = prior.kappa, prior.dof, g.volume
     for name in own:
         kept[name] = getattr(g, name)[:K].copy()
     for name in shared:

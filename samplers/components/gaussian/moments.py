@@ -1,5 +1,7 @@
 """The weighted mean and scatter of each cluster's rows."""
 
+from typing import Self
+
 from numpy import ndarray
 
 from parsimix.numerics import TILE, Tiles, array, band, inlined, kernel, lanes
@@ -95,7 +97,7 @@ class Moments(Statistics):
             average[j] += shift[j] / self.precision[k]
 
     @kernel
-    def merge(self, k: int, other: "Moments", j: int) -> None:  # type: ignore[override]
+    def merge(self, k: int, other: Self, j: int) -> None:
         """The update of Chan, Golub and LeVeque (1979). Either slot may be empty."""
         mine, theirs = self.precision[k], other.precision[j]
         average, gap = self.average[k], self.gap
