@@ -68,7 +68,7 @@ def fit(
         Draws to keep from each chain. By default, sampling goes on until the chains converge or a
         budget is spent, which grows with the data from three CPU seconds to about a minute.
     tune : int, optional
-        Draws to discard after each chain's warm-up. By default 20 to 100, by their cost.
+        Draws to discard after each chain's warm-up. By default 10 to 100, by their cost.
     chains : int, default 4
     cores : int, optional
         Threads; by default one for each processor that this process may use, or

@@ -25,8 +25,11 @@ ROUNDING = 8 * sys.float_info.epsilon
 
 def to_band(matrices: ndarray) -> ndarray:
     """Store the lower triangles of (..., d, d) matrices by distance from the diagonal."""
-    j, offset = np.ogrid[: matrices.shape[-1], : matrices.shape[-1]]
-    return np.ascontiguousarray(np.where(offset <= j, matrices[..., j, j - offset], 0.0))
+    d = matrices.shape[-1]
+    j, offset = np.ogrid[:d, :d]
+    stored = matrices.reshape(*matrices.shape[:-2], d * d).take(j * d + (j - offset).clip(0), -1)
+    np.copyto(stored, 0, where=offset > j)
+    return stored.astype(float, copy=False)
 
 
 from_band = to_band  # offset to column is the same swap as column to offset

@@ -66,6 +66,7 @@ class Chain:
         self.latent = mixture.partition.draw_latent({}, rows.n, 1, rng)
         self.numbering = Numbering(np.zeros(rows.n))
         self._tabulated: Any = None
+        self.work_done = 0.0  # in nominal nanoseconds
         self.replan()
 
     @property
@@ -116,7 +117,10 @@ class Chain:
     def replan(self, searching: bool = False) -> None:
         """Fit the mix of moves to the present state. Only the warm-up may do this."""
         n, k = self.data.n, max(self.n_clusters, 2)
-        costs = count_costs(self.mixture.family, n, self.data.d, k)
+        sweep = self.sampler.collapsed_sweep
+        moving = (sweep.scored_singly + 1) / (sweep.visited + 20)  # a twentieth, until it is seen
+        sweep.scored_singly, sweep.visited = sweep.scored_singly // 2, sweep.visited // 2
+        costs = count_costs(self.mixture.family, n, self.data.d, k, moving)
         self.schedule = plan(costs, n, k, self.rows, searching)
         self.sampler.reallocation.reach = 2 * k  # so that anchors often lie in clusters that touch
         self.follow(self.schedule.moves)
@@ -131,6 +135,7 @@ class Chain:
         self.latent = partition.draw_latent(self.latent, n, self.n_clusters, self.rng)
         self.make_room(self.n_clusters)
         self._tabulate(n)
+        self.work_done += iterations * work
         draw = partial(self.run, engine.DRAW, iterations)
         if pool is not None and self.threads > 1 and work >= threads.SHARED_WORK:
             threads.with_helpers(draw, self.sampler, self.stream, pool, self.threads - 1)

@@ -54,6 +54,11 @@ class Clusters(Partition):
         return self.component.log_evidence(k) - log_proposal
 
     @kernel
+    def log_factor(self, rng: Generator, k: int, fresh: bool) -> float:
+        """That times its cohesion: all that the cluster brings to the posterior."""
+        return self.log_weight(rng, k, fresh) + self.log_cohesion(self.size[k])
+
+    @kernel
     def clear(self, k: int) -> None:
         self.n_rows[k], self.size[k], self.row_sum[k] = 0, 0.0, 0
         self.component.clear(k)

@@ -70,8 +70,9 @@ class _Worker:
         else:
             warm_up(self.chain, self.index)
         self.work = self.chain.schedule.draw_work
-        default_tune = int(np.clip(_TUNE_WORK / self.work, 20, 100))
+        default_tune = int(np.clip(_TUNE_WORK / self.work, 10, 100))
         self.tune_left = 0 if self.last else default_tune if tune is None else tune
+        self.start_work = self.chain.work_done + self.tune_left * self.work
 
     def sample(self, pool: Executor, total: int) -> None:
         """Take one turn towards `total` kept draws."""
@@ -109,7 +110,7 @@ class _Worker:
 class Run:
     """Chains on `mixture` that sample on demand. The arguments alone fix every draw.
 
-    `settings` has ``chains``; ``tune``, the draws to discard after the warm-up, or None for 20 to
+    `settings` has ``chains``; ``tune``, the draws to discard after the warm-up, or None for 10 to
     100 by their cost; ``seed``; and ``cores``, of which those beyond one a chain share the rows.
     It goes on from any `earlier` groups. An interrupt leaves its draws, and ends it for good.
     """
@@ -136,6 +137,11 @@ class Run:
     def draw_work(self) -> float:
         """Nominal nanoseconds for one draw of all chains."""
         return sum(worker.work for worker in self.workers)
+
+    @property
+    def start_work(self) -> float:
+        """The same for warming up and tuning them."""
+        return sum(worker.start_work for worker in self.workers)
 
     def advance(self, total: int, progress: Callable[[float], None] = lambda share: None) -> None:
         """Sample until each chain has kept `total` draws."""

@@ -48,13 +48,14 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool) -> Schedule:
     cells = (cost.cell_scan + rows.cell_share * cost.cell_draws) / cell_period if cell_period else 0
     base = cost.sweep + cost.parameters
     # Drawn parameters cling to a cluster's own rows from about one parameter for two rows. The
-    # collapsed sweep frees them, and from two parameters a row it gets as much work as the rest.
+    # collapsed sweep frees them, and then gets half the work if it can score rows by the tile.
+    # Otherwise it costs far more a row, so it covers all rows only at eight parameters for one.
     clinging, collapsed_rows = cost.own_parameters * k / n, 0
     if cost.conjugate and clinging > 0.5:
-        affordable = min(clinging / 2, 1.0) * (base + cells) / cost.collapsed_row
-        collapsed_rows = int(
-            np.clip(affordable, n * min(1, clinging / 8), n * _MOST_COLLAPSED_SWEEPS)
-        )
+        collapsed_rows = int(n * min(1.0, clinging / 8)) + 1
+        if cost.exact_tiles:
+            affordable = 2 * (base + cells) / cost.collapsed_row
+            collapsed_rows = int(np.clip(affordable, n, n * _MOST_COLLAPSED_SWEEPS))
     base += collapsed_rows * cost.collapsed_row
     # Among many rows only clusters with about as few rows as parameters cling, and for long only
     # from 20 parameters. A light sweep costs one cluster's share of a blocked one.
@@ -64,11 +65,13 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool) -> Schedule:
 
     # Splits and merges matter most where one costs about as much as a sweep: on small data. They
     # come in rounds, which share one grouping of the rows; 4 k² attempts try each pair many times.
-    share = 2.0 if searching else np.clip(2 * cost.split_merge / base, 0.1, 0.35)
+    least = 0.5 if collapsed_rows else 0.15
+    most = np.clip(cost.own_parameters / 10, 0.5, 1.5)  # with few, births do much of their work
+    share = 3.0 if searching else np.clip(2 * cost.split_merge / base, least, most)
     period = 1 if searching else 4
     attempts = int(np.clip(round(period * share * base / cost.split_merge), period, 4 * k * k))
     # The barriers between modes grow with a cluster's parameters, and with few rows a jump passes.
-    share = np.clip(cost.own_parameters / 125, 0.03, 0.4 if collapsed_rows else 0.1)
+    share = np.clip(cost.own_parameters / 125, 0.03, 0.25 if collapsed_rows else 0.1)
     reallocations = share * (base + cells) / cost.reallocation
     # Births get a tenth of the work, unless the collapsed sweep makes them for every row.
     births = int(np.clip(0.1 * base / cost.birth, 3, max(3, n))) if collapsed_rows < n else 0

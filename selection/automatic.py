@@ -13,7 +13,7 @@ import pandas as pd
 import pymc as pm
 
 from parsimix.models.components.families import FAMILIES, Family
-from parsimix.models.groups.grouping import count_clusters, grouping_of
+from parsimix.models.groups.grouping import count_tiles, grouping_of
 from parsimix.models.mixture import Mixture
 from parsimix.models.pymc_model import add_hyperparameters
 from parsimix.samplers import warmup
@@ -22,7 +22,7 @@ from parsimix.samplers.progress import progress_bar
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.run import Run, check_memory
 from parsimix.selection.evidence import transforms_jacobian
-from parsimix.selection.score import average, score_draws
+from parsimix.selection.score import bound_terms, score
 from parsimix.selection.series import run_all
 
 _MOST_ROWS = 20_000  # the last rounds have so many, which tell close families apart
@@ -78,7 +78,7 @@ def choose_family(
     n, rows_of = warmup.first_rows(total), dict[Family, tuple[float, ...]]()
     with progress_bar(progressbar, "Choosing the family") as progress:
         mixture, found = _pilot(replace(mixture, family=freest), n)
-        entries = [(f, start) for f in families for start in (found, None)[: 1 + (f != freest)]]
+        entries: list[tuple[Family, np.ndarray | None]] = [(family, found) for family in families]
         for turn in range(_ROUNDS):
             work = _FIRST_WORK * 2**turn
             calls = [(replace(mixture, family=f), start, n, work) for f, start in entries]
@@ -93,12 +93,13 @@ def choose_family(
             if len(left) == 1:
                 break
             entries = [(family, trials[family].labels) for family in left]
-            n = min(4 * n, total) if turn else n
+            if turn == 0:  # the freest family's partition may be a trap for another
+                entries += [(family, None) for family in left if family != freest]
+            else:
+                n = min(4 * n, total)
 
     best = max(trials.values(), key=lambda trial: trial.score)
-    tied = (
-        f for f, t in trials.items() if best.score - t.score <= _TIE + math.hypot(best.se, t.se)
-    )
+    tied = (family for family, trial in trials.items() if best.score - trial.score <= _TIE)
     chosen = min(tied, key=families.index)
     table = pd.DataFrame(
         list(rows_of.values()),
@@ -151,7 +152,7 @@ def _try(mixture: Mixture, start: np.ndarray | None, n: int, work: float) -> Tri
         sizes.append(chain.sizes.copy())
         given.append(scores.log_marginal + scores.label_entropy)
         groups = chain.group(grouping)
-        tiles.append(0 if groups is None else len(groups) - count_clusters(groups))
+        tiles.append(0 if groups is None else count_tiles(groups))
 
     for step in range(_STEPS):
         chain.replan(searching=True)
@@ -163,8 +164,10 @@ def _try(mixture: Mixture, start: np.ndarray | None, n: int, work: float) -> Tri
     each = schedule.draw_work * iterations / schedule.iterations
     for _ in range(max(int(work / 2 / each), _STEPS)):
         draw(iterations)
-    terms = score_draws(mixture.partition, sizes, np.array(given), np.array(tiles))
+    terms = bound_terms(mixture, sizes, np.array(given))
     terms += chain.rows.log_jacobian_of(n) + transforms_jacobian(mixture, chain.rows.order[:n])
-    score, se = average(terms[_EARLY:])
-    gain = max(score - terms[:_EARLY].mean(), 0.0)
-    return Trial(score, se, gain, chain.clusters.labels[:n].copy())
+    early, late = (
+        score(terms[part], np.array(tiles[part]), n, chain.rows.d)
+        for part in (slice(_EARLY), slice(_EARLY, None))
+    )
+    return Trial(*late, max(late.estimate - early.estimate, 0.0), chain.clusters.labels[:n].copy())

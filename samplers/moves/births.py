@@ -114,7 +114,7 @@ def _log_alone(clusters: Clusters, rng: Generator, k: int) -> float:
     """Evidence and prior odds of cluster `k`, which is only proposed if it is in slot K."""
     fresh = k == clusters.K
     log_prior = clusters.log_opening(clusters.K - 1 + fresh)
-    return clusters.log_weight(rng, k, fresh) + log_prior + clusters.log_cohesion(clusters.size[k])
+    return clusters.log_factor(rng, k, fresh) + log_prior
 
 
 @kernel

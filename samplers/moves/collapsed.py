@@ -17,6 +17,8 @@ from parsimix.samplers.clusters import Clusters
 
 class CollapsedSweep(Struct):
     by_tiles: bool  # whether `log_predictives` is exact for these rows
+    visited: int  # rows, for counting work
+    scored_singly: int  # of those
     odds = array("slots")
     log_growth = array("slots", 2)  # for a row of weight 1: another's, and the cluster's own
     scores = array("slots", TILE)  # log odds of one tile's rows
@@ -39,6 +41,7 @@ class CollapsedSweep(Struct):
             else:
                 for i in range(tile * TILE, tile * TILE + count):
                     self._redraw(clusters, rng, i, True)
+            self.visited += count
             n_rows, tile = n_rows - count, (tile + 1) % n_tiles
         clusters.mend()
 
@@ -89,6 +92,7 @@ class CollapsedSweep(Struct):
         """Draw row `i`'s label, and say whether the partition changed."""
         odds, end, old = self.odds, clusters.K, clusters.labels[i] + 0
         alone = clusters.n_rows[old] == 1
+        self.scored_singly += 1
         for k in range(end):
             barred = k == old and (alone or not may_stay)
             odds[k] = -math.inf if barred else self._log_odds(clusters, k, i)

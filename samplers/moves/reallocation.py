@@ -82,9 +82,9 @@ class Reallocation(Struct):
         self._launch(clusters, rng, 0, new)
         log_ratio -= self._scan(clusters, rng, 0, new, self.size, False)[0]
         for part in range(new):
-            log_ratio += _log_factor(clusters, rng, clusters.capacity + part, True)
+            log_ratio += clusters.log_factor(rng, clusters.capacity + part, True)
         for part in range(old):
-            log_ratio -= _log_factor(clusters, rng, self.homes[part], False)
+            log_ratio -= clusters.log_factor(rng, self.homes[part], False)
         needed = log_uniform(rng) - log_ratio
         if needed < 0.0:  # no way back can be more than certain
             self._launch(clusters, rng, 1, old)
@@ -206,8 +206,3 @@ class Reallocation(Struct):
             homes[1], homes[2] = homes[2], homes[1]
         for part in range(new, old):
             clusters.drop(homes[part])
-
-
-@kernel
-def _log_factor(clusters: Clusters, rng: Generator, k: int, fresh: bool) -> float:
-    return clusters.log_cohesion(clusters.size[k]) + clusters.log_weight(rng, k, fresh)

@@ -207,11 +207,9 @@ class SplitMerge(Struct):
 def _log_split_ratio(clusters: Clusters, rng: Generator, a: int, b: int, splitting: bool) -> float:
     """Log ratio for splitting the whole into slots `a` and `b`, but for the allocation's chance."""
     whole, merged_k = clusters.capacity + 2, clusters.K if splitting else clusters.K - 1
-    total = clusters.log_opening(merged_k) - clusters.log_cohesion(clusters.size[whole])
-    total -= clusters.log_weight(rng, whole, not splitting)
+    total = clusters.log_opening(merged_k) - clusters.log_factor(rng, whole, not splitting)
     for half in (a, b):
-        total += clusters.log_cohesion(clusters.size[half])
-        total += clusters.log_weight(rng, half, splitting)
+        total += clusters.log_factor(rng, half, splitting)
     n = clusters.n_rows[whole]
     anchors = n * (n - 1.0) / (clusters.n_rows[a] * clusters.n_rows[b])
     return total + math.log(anchors * merged_k * merged_k / ((merged_k + 1.0) * (merged_k + 1.0)))
