@@ -13,7 +13,7 @@ import pandas as pd
 import pymc as pm
 
 from parsimix.models.components.families import FAMILIES, Family
-from parsimix.models.groups.grouping import count_tiles, grouping_of
+from parsimix.models.groups.grouping import count_clusters, grouping_of
 from parsimix.models.mixture import Mixture
 from parsimix.models.pymc_model import add_hyperparameters
 from parsimix.samplers import warmup
@@ -22,7 +22,7 @@ from parsimix.samplers.progress import progress_bar
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.run import Run, check_memory
 from parsimix.selection.evidence import transforms_jacobian
-from parsimix.selection.score import bound_terms, score
+from parsimix.selection.score import average, score_draws
 from parsimix.selection.series import run_all
 
 _MOST_ROWS = 20_000  # the last rounds have so many, which tell close families apart
@@ -85,7 +85,9 @@ def choose_family(
             trials: dict[Family, Trial] = {}
             for (family, _), trial in zip(entries, run_all(executor, _try, calls), strict=True):
                 trials[family] = max(trial, trials.get(family, trial), key=lambda t: t.score)
-            rows_of |= {f: (t.score, t.se, t.labels.max() + 1, n, turn) for f, t in trials.items()}
+            lead = max(trial.score for trial in trials.values())
+            for family, (score, se, _, labels) in trials.items():
+                rows_of[family] = score, se, lead - score, labels.max() + 1, n, turn + 1
             progress((turn + 1) / _ROUNDS)
             left = _contenders(trials)
             if n < total:  # more rows can only help the freest
@@ -104,9 +106,8 @@ def choose_family(
     table = pd.DataFrame(
         list(rows_of.values()),
         pd.Index([family.name for family in rows_of], name="family"),
-        ["score", "se", "n_components", "rows", "rounds"],
+        ["score", "se", "delta", "n_components", "rows", "rounds"],
     ).sort_values(["rounds", "score"], ascending=False)
-    table["rounds"] += 1
     return chosen, table.loc[[chosen.name, *table.index.drop(chosen.name)]]
 
 
@@ -144,7 +145,7 @@ def _try(mixture: Mixture, start: np.ndarray | None, n: int, work: float) -> Tri
         warmup.restart(chain, start)
     if chain.data.n < n:
         warmup.admit(chain, n)
-    sizes, given, tiles = [], [], []
+    sizes, given, n_clusters = [], [], []
     scores, grouping = chain.sampler.scores, grouping_of(mixture)
 
     def draw(iterations: int) -> None:
@@ -152,7 +153,7 @@ def _try(mixture: Mixture, start: np.ndarray | None, n: int, work: float) -> Tri
         sizes.append(chain.sizes.copy())
         given.append(scores.log_marginal + scores.label_entropy)
         groups = chain.group(grouping)
-        tiles.append(0 if groups is None else count_tiles(groups))
+        n_clusters.append(chain.n_clusters if groups is None else count_clusters(groups))
 
     for step in range(_STEPS):
         chain.replan(searching=True)
@@ -164,10 +165,8 @@ def _try(mixture: Mixture, start: np.ndarray | None, n: int, work: float) -> Tri
     each = schedule.draw_work * iterations / schedule.iterations
     for _ in range(max(int(work / 2 / each), _STEPS)):
         draw(iterations)
-    terms = bound_terms(mixture, sizes, np.array(given))
-    terms += chain.rows.log_jacobian_of(n) + transforms_jacobian(mixture, chain.rows.order[:n])
-    early, late = (
-        score(terms[part], np.array(tiles[part]), n, chain.rows.d)
-        for part in (slice(_EARLY), slice(_EARLY, None))
-    )
-    return Trial(*late, max(late.estimate - early.estimate, 0.0), chain.clusters.labels[:n].copy())
+    found = score_draws(mixture, sizes, np.array(given), np.array(n_clusters))
+    found += chain.rows.log_jacobian_of(n) + transforms_jacobian(mixture, chain.rows.order[:n])
+    score, se = average(found[_EARLY:])
+    gain = max(score - found[:_EARLY].mean(), 0.0)
+    return Trial(score, se, gain, chain.clusters.labels[:n].copy())

@@ -16,7 +16,7 @@ _FIRST_WORK = 3e8  # the first verdict comes after about so much
 _POLISH_WORK = 1e9  # until here, sampling goes on until every quantity passes the strict limits
 _STRICT: dict[str, Any] = {"max_rhat": 1.01, "min_ess": 400}  # of Vehtari and others (2021)
 # The budget is a few seconds up to 1,000 rows, and then grows with them to about a minute.
-_LEAST_BUDGET, _BUDGET_PER_ROW, _MOST_BUDGET = 1.8e9, 1.8e6, 6e10
+_LEAST_BUDGET, _BUDGET_PER_ROW, _MOST_BUDGET = 1.8e9, 1.5e6, 4e10
 _FEWEST_DRAWS = 50  # four chains of so many can pass the verdict
 _MOST_DRAWS = 32_000  # their scalars alone take 200 MB in four chains
 

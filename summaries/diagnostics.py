@@ -18,7 +18,7 @@ _MAX_ELEMENTS = 1024  # larger variables are latent data, not hyperparameters
 _FAMILY_PARTS = {"volume", "volumes", "form", "forms", "rotation", "rotations"}
 # Among so many rows 1% is 20 pairs, and so many draws a chain can show 400 effective ones.
 _JUDGED_ROWS, _JUDGED_DRAWS = 2000, 250
-_DECISIVE = 0.8  # a gap between two chains' probabilities that is far beyond chance
+_DECISIVE = 0.5  # a gap between two chains' probabilities of five errors, if they have `MIN_ESS`
 # A chain holds a cluster at this mean Jaccard index (Hennig 2007), and chains hold it alike if
 # their means are as close as `MIN_ESS` would make probabilities.
 _RECOVERED, _ALIKE = 0.75, 0.05
@@ -122,6 +122,7 @@ def _compare_pairs(labels: np.ndarray) -> tuple[np.ndarray, float]:
     """
     n_chains, n_draws, _ = labels.shape
     agreement, worst = np.ones((n_chains, n_draws, n_chains)), 0.0
+    decisive = min(max(_DECISIVE, 2.5 / n_draws**0.5), 0.8)  # few draws may be left by thinning
     by_row = np.ascontiguousarray(labels.transpose(2, 0, 1))
     for chain, last_draw in enumerate(labels[:, -1]):
         order = np.argsort(last_draw, kind="stable")
@@ -129,7 +130,7 @@ def _compare_pairs(labels: np.ndarray) -> tuple[np.ndarray, float]:
         if mates.any():
             together = by_row[order[:-1][mates]] == by_row[order[1:][mates]]
             agreement[..., chain] = together.mean(0)
-            worst = max(worst, float(np.mean(np.ptp(together.mean(2), axis=1) > _DECISIVE)))
+            worst = max(worst, float(np.mean(np.ptp(together.mean(2), axis=1) > decisive)))
     return agreement, worst if n_chains > 1 and n_draws >= _MIN_DRAWS else np.nan
 
 

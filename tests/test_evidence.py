@@ -169,16 +169,16 @@ def test_the_score_is_a_little_below_the_evidence(family):
     assert -1.5 < score_of(fit._clustering).estimate - summed(marginals + log_prior("dp"))[0] < 0.5
 
 
-def test_each_tile_costs_what_bic_charges_for_a_mean_and_a_weight():
+def test_each_component_beyond_the_clusters_costs_a_mean_and_a_weight():
     data = np.random.default_rng(0).gamma(2, size=(200, 2))
     grouped, plain = (
         px.fit(data, "EII", merge=on, outliers=False, **QUICK | {"draws": 50})
         for on in (True, False)
     )
     posterior = grouped.idata["posterior"]
-    tiles = float((posterior["K"] - posterior["n_clusters"]).median())
+    tiles = float((posterior["K"] - posterior["n_clusters"]).mean())
     charge = score_of(plain._clustering).estimate - score_of(grouped._clustering).estimate
-    assert tiles > 2 and charge == pytest.approx(tiles * 1.5 * np.log(200))
+    assert tiles > 2 and charge == pytest.approx(tiles * 3)
 
 
 def test_compare_gives_bayes_factors():

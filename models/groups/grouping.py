@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from parsimix.models.groups.contrast import are_distinct, distance
 from parsimix.models.groups.outliers import mark_background, mark_strays
-from parsimix.models.groups.state import OUTLIERS, Groups
+from parsimix.models.groups.state import Groups
 from parsimix.models.mixture import Mixture
 from parsimix.numerics import entry, kernel
 
@@ -37,11 +37,6 @@ def grouping_of(mixture: Mixture) -> Grouping | None:
 def count_clusters(cluster_of: ndarray) -> ndarray:
     """The clusters in each draw of (..., components): the components that stand for themselves."""
     return (cluster_of == np.arange(cluster_of.shape[-1])).sum(-1)
-
-
-def count_tiles(cluster_of: ndarray) -> ndarray:
-    """The components in each draw that are neither outliers nor the first of their cluster."""
-    return (cluster_of != OUTLIERS).sum(-1) - count_clusters(cluster_of)
 
 
 @kernel

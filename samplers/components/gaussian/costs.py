@@ -24,7 +24,7 @@ def count_costs(family: Family, n: int, d: int, k: int, moving: float) -> Costs:
     in_tiles, singly = (k + 1) * (2 + 0.04 * entries), (k + 1) * (40 + entries + 2 * d) + 3 * own
     pool = min(2 * n / k, n)
     return Costs(
-        sweep=n * (4 + (k + 1) * (0.5 + 0.035 * entries)),
+        sweep=n * (8 + (k + 1) * (1.2 + 0.04 * entries)),
         parameters=k * (400 + own * (18 if family.shared_volume else 6) + angles * (50 + 2 * d)),
         collapsed_row=in_tiles + moving * (singly + 16 * in_tiles)
         if scores_tiles_exactly(family)
