@@ -59,7 +59,7 @@ class Comparison(pd.DataFrame):
         """The fit in the first row."""
         return self.fits[self.index[0]]
 
-    def plot(self, ax: Axes | None = None) -> Axes:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each model's distance from the best on `ax` (default: a new figure); return it."""
         from parsimix.summaries.plots.ranking import plot_ranking  # matplotlib is slow to import
 

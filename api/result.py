@@ -472,7 +472,7 @@ class Fit:
 
     plot = plot_clusters
 
-    def plot_uncertainty(self, columns: Any = None, ax: Axes | None = None) -> Axes:
+    def plot_uncertainty(self, columns: Any = None, ax: "Axes | None" = None) -> "Axes":
         """Draw each row's `uncertainty` against one column, or as shade and size over two.
 
         `columns` is as in `plot_clusters`; the default is the two that best separate the clusters.
@@ -481,7 +481,9 @@ class Fit:
 
         return plot_uncertainty(self._clustering, columns, ax)
 
-    def plot_density(self, columns: Any = None, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+    def plot_density(
+        self, columns: Any = None, prob: float = 0.9, ax: "Axes | None" = None
+    ) -> "Axes":
         """Draw the predictive density: a curve for one column, or contours for two.
 
         `columns` is as in `plot_uncertainty`. The curve has a pointwise band of probability `prob`
@@ -491,7 +493,7 @@ class Fit:
 
         return plot_density(self._clustering, columns, prob, ax)
 
-    def plot_k(self, min_size: float | None = None, ax: Axes | None = None) -> Axes:
+    def plot_k(self, min_size: float | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the posterior of the number of clusters, beside that of K, the components.
 
         With `min_size`, as in `k_posterior`, K counts only components of that size.
@@ -500,7 +502,7 @@ class Fit:
 
         return plot_k(self._clustering, 1 if min_size is None else min_size, ax)
 
-    def plot_similarity(self, ax: Axes | None = None) -> Axes:
+    def plot_similarity(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the similarity matrix ordered by cluster, for up to 800 rows spread through it."""
         from parsimix.summaries.plots.partitions import plot_similarity
 

@@ -15,7 +15,7 @@ from parsimix.models.partitions.builtin import (
 from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.result import Fit
 from parsimix.selection.series import keeping_finished
-from parsimix.summaries.clusters.counts import format_set, substantial_size
+from parsimix.summaries.clusters.counts import credible_set, format_set, substantial_size
 from parsimix.summaries.clusters.partitions import Partitions
 from parsimix.summaries.clusters.point_partition import expected_loss
 
@@ -45,7 +45,7 @@ def sensitivity(
         One row for each prior. ``prior_mean``, ``mean``, ``mode`` and ``credible_set`` (90%)
         describe K, and ``mode_large`` leaves out tiny components, as `Fit.k_table` does.
         ``n_clusters`` counts the labels, ``distance`` is their variation of information from the
-        first row's, in bits, and ``converged`` is the verdict.
+        first row's, in bits, and ``converged`` is the verdict on K. Without it there is no set.
     """
     if "partition" in options:
         raise TypeError("Pass the partition priors as a list, in partitions=.")
@@ -93,15 +93,16 @@ def _default_priors(n_rows: int) -> list[PartitionPrior]:
 
 def _describe(result: Fit, reference: np.ndarray) -> dict[str, Any]:
     prior, posterior = result.k_prior(), result.k_posterior()
+    trusted = result.diagnostics.components_converged
     distance = expected_loss(Partitions.from_labels(reference[None] + 1), result.labels)
     return {
         "partition": repr(result.mixture.partition),
         "prior_mean": prior @ prior.index,
         "mean": posterior @ posterior.index,
         "mode": result.k_mode(),
-        "credible_set": format_set(result.k_credible_set()),
+        "credible_set": format_set(credible_set(posterior, 0.9)) if trusted else "",
         "mode_large": result.k_mode(substantial_size(reference)),
         "n_clusters": result.n_clusters,
         "distance": distance,
-        "converged": result.converged,
+        "converged": trusted,
     }

@@ -121,7 +121,9 @@ class Chain:
         moving = (sweep.scored_singly + 1) / (sweep.visited + 20)  # a twentieth, until it is seen
         sweep.scored_singly, sweep.visited = sweep.scored_singly // 2, sweep.visited // 2
         costs = count_costs(self.mixture.family, n, self.data.d, k, moving)
-        self.schedule = plan(costs, n, k, self.rows, searching)
+        prior, more = self.mixture.partition.for_moves(self.latent), self.n_clusters + 1
+        full = 2 < more <= n and prior.log_v_table(n, more)[more] == -np.inf
+        self.schedule = plan(costs, n, k, self.rows, searching, full)
         self.sampler.reallocation.reach = 2 * k  # so that anchors often lie in clusters that touch
         self.follow(self.schedule.moves)
 

@@ -15,6 +15,10 @@ class Numbering:
         self.usual = usual.astype(np.int32)
         self.votes = np.ones(len(usual), np.int32)
 
+    def by_size(self) -> np.ndarray:
+        """Each row's usual slot, with slots renumbered from the largest."""
+        return np.argsort(np.argsort(-np.bincount(self.usual), kind="stable"))[self.usual]
+
     def assign(self, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """The slot of each of the clusters that `labels` numbers from 0."""
         slots = np.empty(len(sizes), np.int64)

@@ -42,8 +42,11 @@ class Schedule(NamedTuple):
     costs: Costs
 
 
-def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool) -> Schedule:
-    """Balance the moves for about `k` clusters in `n` of `rows`; `searching` favours large ones."""
+def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool, full: bool) -> Schedule:
+    """Balance the moves for about `k` clusters in `n` of `rows`; `searching` favours large ones.
+
+    The clusters are `full` if the prior allows no more.
+    """
     cell_period = rows.cell_period
     cells = (cost.cell_scan + rows.cell_share * cost.cell_draws) / cell_period if cell_period else 0
     base = cost.sweep + cost.parameters
@@ -72,6 +75,8 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool) -> Schedule:
     attempts = int(np.clip(round(period * share * base / cost.split_merge), period, 4 * k * k))
     # The barriers between modes grow with a cluster's parameters, and with few rows a jump passes.
     share = np.clip(cost.own_parameters / 125, 0.03, 0.25 if collapsed_rows else 0.1)
+    if full:  # no split can lead from one mode to another
+        share = np.clip(cost.reallocation / base, 0.3, 2.0)
     reallocations = share * (base + cells) / cost.reallocation
     # Births get a tenth of the work, unless the collapsed sweep makes them for every row.
     births = int(np.clip(0.1 * base / cost.birth, 3, max(3, n))) if collapsed_rows < n else 0

@@ -1,6 +1,5 @@
 """What the checks of convergence found, and how that is put to users."""
 
-import math
 import warnings
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ MAX_RHAT = 1.05  # Stan's long-standing limit; a discrete K is slow to reach 1.0
 MIN_ESS = 100  # which gives a probability to within 0.05
 MAX_DISAGREEMENT = 0.01  # of pairs; a few rows that waver stay below it
 _STUCK_ESS = 3  # for each chain: one that never leaves its own values counts for 1 or 2
+_TELLING_DRAWS = 50  # with fewer, chains that mix slowly look stuck too
 
 
 class ConvergenceWarning(UserWarning):
@@ -49,7 +49,7 @@ class Verdict:
     @property
     def converged(self) -> bool:
         """Whether the chains agree on the clusters and their number."""
-        return self._failed.empty and not (self.truncated or self.disagreement > MAX_DISAGREEMENT)
+        return self._failed.empty and not (self.truncated or self._hold_different_partitions)
 
     @property
     def components_converged(self) -> bool:
@@ -60,7 +60,11 @@ class Verdict:
     def stuck(self) -> bool:
         """Whether the chains stay in different clusterings, which more draws seldom cure."""
         apart = (self._failed.r_hat > MAX_RHAT) & (self._failed.ess < _STUCK_ESS * self.chains)
-        return bool(self.disagreement > MAX_DISAGREEMENT or apart.any())
+        return self.draws >= _TELLING_DRAWS and bool(apart.any() or self._hold_different_partitions)
+
+    @property
+    def _hold_different_partitions(self) -> bool:
+        return self.disagreement > MAX_DISAGREEMENT
 
     @property
     def advice(self) -> str:
@@ -103,13 +107,13 @@ class Verdict:
     def _explain(self) -> str:
         if self.truncated:
             return "The sampler ran out of components, so K may be too small."
-        if self.disagreement > MAX_DISAGREEMENT:
+        if self._hold_different_partitions:
             return (
                 f"The chains hold different partitions (they differ on {self.disagreement:.0%} of "
                 "pairs of rows)."
             )
         reason = _worst(self._failed)
-        return f"{reason.replace('the', 'The', 1) if reason.startswith('the') else reason}."
+        return f"{reason[0].upper()}{reason[1:]}."
 
     def _name_agreed(self) -> str:
         if self.agreed is None or self.chains == 1:
@@ -123,18 +127,17 @@ class Verdict:
         if self.truncated:
             return "Pass a larger truncation to mixture_model."
         fewest = self._failed.ess.min(skipna=False)
-        if math.isnan(fewest) and not self.stuck:
-            return "Take more draws, with fit.extend(draws) or a longer pm.sample."
-        if self.stuck and self.draws >= MIN_ESS:
+        if self.stuck:
             return (
-                "Each chain keeps to its own clustering, and more draws seldom change that. Chains "
-                "move more freely with fewer parameters in a component, as under family='VVI', "
-                "and with fewer rows or columns."
+                "Each chain keeps to its own clustering, and more draws seldom change that. To "
+                f"steady the labels, average over more of them with chains={4 * self.chains}."
+            ) + ("n_clusters" in self.table.index) * (
+                " If you know the number of clusters, partition=px.FiniteMixture(k) may converge."
             )
         # R-hat squared, less 1, falls in proportion to the draws.
         spread = (self._failed.r_hat.fillna(1).clip(upper=3).max() ** 2 - 1) / (MAX_RHAT**2 - 1)
-        times = 1.5 * max(MIN_ESS / fewest, spread, 1) if fewest > 0 else 10
-        more = int(float(f"{(times - 1) * self.draws:.1g}")) or 1
+        times = 2 * max(MIN_ESS / fewest, spread, 1) if fewest > 0 else 2
+        more = max(int(float(f"{(times - 1) * self.draws:.1g}")), MIN_ESS)
         return f"Take more draws, with fit.extend({more}) or a longer pm.sample."
 
 
@@ -145,7 +148,7 @@ def _worst(failed: pd.DataFrame) -> str:
         name = failed.r_hat.idxmax()
         return f"the chains differ in {name} (R-hat {failed.r_hat[name]:.3f}, above {MAX_RHAT})"
     name = failed.ess.idxmin()
-    return f"{name} has {int(failed.ess[name])} effective draws, under {MIN_ESS}"
+    return f"there are {int(failed.ess[name])} effective draws of {name}, under {MIN_ESS}"
 
 
 def warn_unless(trusted: bool, verdict: Verdict, stacklevel: int) -> None:

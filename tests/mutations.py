@@ -27,6 +27,7 @@ TOGETHER = "test_weights.py::test_weights_a_power_and_precisions_together[VVV]"
 LIGHT_WEIGHTED = "test_weights.py::test_light_sweeps_of_weighted_rows_at_length"
 RATIO = "test_weights.py::test_a_predictive_is_a_ratio_of_evidences[VVV-False]"
 WEIGHTED_CELL = "test_weights.py::test_a_latent_cell_of_a_weighted_row"
+EVIDENCE = "test_evidence.py::test_every_family_with_a_fixed_prior[13-VVV]"
 OTHER = "test_another_component.py::test_each_move_follows_the_posterior"
 
 # name: (file, right text, wrong text, test)
@@ -38,7 +39,14 @@ MUTANTS = {
     "light_join": ("moves/light_clusters", "tile) + clusters.log_mass[k]", "tile)", LIGHT),
     "light_leave": ("moves/light_clusters", "data, i, old == k)", "data, i, False)", LONG_LIGHT),
     "births": ("moves/births", " + (n_rows[old] == 2)", "", SPARSE),
-    "pairs": ("moves/births", " + clusters.log_cohesion(clusters.size[k])", "", f"{ALONE}[VVV]"),
+    "pairs": ("moves/births", " + _log_elsewhere(clusters, j, k, odds)", "", f"{ALONE}[VVV]"),
+    "leavers": ("moves/collapsed", "labels, k, growth[1],", "labels, k, growth[0],",
+                f"{ALONE}[VVV]"),
+    "way_back": ("moves/reallocation", "if needed < self._scan(", "if needed < 0 * self._scan(",
+                 f"{ALONE}[VVV]"),
+    "admission": ("admission", "- self.log_v[FEWER, K]", "- self.log_v[PRESENT, K]", EVIDENCE),
+    "admitted_cells": ("*/*/cells", "i, j, row[j], center, sd)", "i, j, center, center, sd)",
+                       "test_evidence.py::test_a_missing_cell_is_integrated_out"),
     "split": ("moves/split_merge", "n * (n - 1.0)", "n * n", f"{ALONE}[VVV]"),
     "split_other": ("moves/split_merge", "n * (n - 1.0)", "n * n", f"{OTHER}[split_merge]"),
     "new_shape": ("*/*/shapes", "- 0.5 * total_dof * math", "- 0.5 * (total_dof - 1) * math",

@@ -53,7 +53,7 @@ def test_chains_stuck_at_different_k_fail(stuck_at):
 
 
 def test_a_slow_hyperparameter_fails_and_is_named():
-    slow = lfilter([1], [1, -0.99], np.random.default_rng(1).normal(size=(4, 500)))
+    slow = lfilter([1], [1, -0.97], np.random.default_rng(1).normal(size=(4, 500)))
     verdict = diagnose(trace(my_alpha=slow))
     assert not verdict.converged
     assert "my_alpha" in verdict.advice and "extend" in verdict.advice
@@ -92,6 +92,38 @@ def test_chains_that_alternate_between_partitions_pass_on_few_thinned_draws():
         thinned = xr.Dataset({"labels": ((*LEAD, "row"), labels)})
         alarms += not diagnose(trace(draws=100) | {"thinned": thinned}, 1.1).converged
     assert alarms <= 1
+
+
+def grouped(cluster_of, n_clusters):
+    """Two chains halve the first of two groups of rows, each in its own way."""
+    rows = np.arange(100)
+    tilings = np.where(rows < 50, [rows % 2, rows // 25, rows * 0, rows * 0], 2)
+    groups = trace(
+        K=np.array([[3], [3], [2], [2]]),
+        n_clusters=n_clusters,
+        labels=((*LEAD, "row"), np.repeat(tilings[:, None], 500, axis=1)),
+        cluster_of=((*LEAD, "component"), np.broadcast_to(cluster_of, (4, 500, 3))),
+    )
+    return {"posterior": groups["posterior"].assign_coords(draw=np.arange(500))}
+
+
+def test_clusters_can_converge_where_their_components_do_not():
+    verdict = diagnose(grouped([0, 0, 2], 2))
+    assert verdict.converged and not verdict.components_converged
+    assert "K and the hyperparameters cannot be trusted" in verdict.advice
+    assert verdict.table.index[verdict.table.decides].tolist() == ["n_clusters", "partition"]
+
+
+def test_clusters_fail_on_their_number_or_on_their_rows():
+    assert "n_clusters" in diagnose(grouped([0, 0, 2], np.array([[3], [2], [2], [2]]))).advice
+    assert "different partitions" in diagnose(grouped([0, 1, 2], 2)).advice
+
+
+def test_chains_that_cross_too_seldom_to_weigh_two_partitions_fail():
+    modes = np.array([np.arange(100) % 2, np.arange(100) // 50])
+    visits = (np.arange(500) + 60 * np.arange(4)[:, None]) // 125 % 2
+    verdict = diagnose(trace(labels=((*LEAD, "row"), modes[visits])))
+    assert verdict.disagreement == 0 and not verdict.converged and "partition" in verdict.advice
 
 
 def test_a_truncation_that_binds_fails():

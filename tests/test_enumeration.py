@@ -135,7 +135,7 @@ def _shares_of_largest(moves):
     [
         Moves(split_merges=6, split_period=1, blocked_sweep=True),
         Moves(births=4, blocked_sweep=True, light_sweeps=2, light_mass=55),
-        Moves(reallocations=3.0, blocked_sweep=True),
+        Moves(reallocations=1.5, blocked_sweep=True),
     ],
     ids=["splits", "light", "reallocations"],
 )

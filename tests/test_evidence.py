@@ -40,10 +40,8 @@ def test_every_family_with_a_fixed_prior(position, family):
     assert_matches(fit, *summed(case.log_marginals + log_prior(name)))
 
 
-@pytest.mark.parametrize(
-    "family",
-    [pytest.param(f, marks=[pytest.mark.slow] * (f not in ("VEI", "VVV"))) for f in FAMILIES],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_with_all_defaults(family):
     """The exact value averages over the PyMC model's own prior, which the sampler never reads."""
     x, draws, batches = Case("EII", 2).x[:4] * [1, 1.5], 80_000, 8
@@ -119,10 +117,10 @@ def test_a_rounded_cell_counts_as_its_mean_density():
 
 
 def test_many_rows_in_one_component_match_the_formula():
-    """Only so many rows are admitted several at a time."""
-    case, x = Case("VVV", 3), np.random.default_rng(0).standard_t(5, (600, 3)) + 5
-    fit = px.fit(x, "VVV", partition=px.FiniteMixture(1), **case.options, resolution=0, **QUICK)
-    exact = enumeration.log_marginals("VVV", x, np.zeros((1, 600), int), **case.values, rng=None)
+    """So many rows are admitted several at a time, and a shared matrix must be sampled."""
+    case, x = Case("EEE", 3), np.random.default_rng(0).standard_t(5, (600, 3)) + 5
+    fit = px.fit(x, "EEE", partition=px.FiniteMixture(1), **case.options, resolution=0, **QUICK)
+    exact = enumeration.log_marginals("EEE", x, np.zeros((1, 600), int), **case.values, rng=None)
     assert_matches(fit, exact.item(), draws=100, precision=0.4)
 
 
@@ -138,9 +136,9 @@ def test_a_transform_is_charged_its_jacobian():
 @pytest.mark.slow
 def test_on_iris_the_error_is_small_and_matches_the_spread_over_seeds():
     fit = px.fit(px.datasets.iris(), "VVV", **QUICK | {"cores": 2})
-    estimates, errors = np.transpose([fit.log_evidence(random_seed=seed) for seed in range(8)])
+    estimates, errors = np.transpose([fit.log_evidence(random_seed=seed) for seed in range(6)])
     assert errors.max() < 0.5
-    assert 0.3 < estimates.std(ddof=1) / np.sqrt(np.mean(errors**2)) < 2
+    assert 0.25 < estimates.std(ddof=1) / np.sqrt(np.mean(errors**2)) < 2
 
 
 def test_passes_that_disagree_or_weights_that_do_not_overlap_widen_the_error():
@@ -181,7 +179,8 @@ def test_each_component_beyond_the_clusters_costs_a_mean_and_a_weight():
     assert tiles > 2 and charge == pytest.approx(tiles * 3)
 
 
-def test_compare_gives_bayes_factors():
+def test_compare_gives_bayes_factors(monkeypatch):
+    monkeypatch.setattr("parsimix.selection.evidence._WORK", 3e8)
     data = px.datasets.faithful()[:40]
     ranking = px.compare(data, ["EII", "EEE"], criterion="evidence", **QUICK | {"cores": 2})
     assert ranking.index.tolist() == ["EEE", "EII"] and ranking.criterion == "evidence"

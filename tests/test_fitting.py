@@ -105,8 +105,8 @@ def test_units_of_columns_change_no_draw(family):
 
 
 def test_chains_start_apart(monkeypatch):
-    starts, start = [], warmup._start
-    monkeypatch.setattr(warmup, "_start", lambda *call: (starts.append(call[2]), start(*call)))
+    starts, start = [], warmup.scatter
+    monkeypatch.setattr(warmup, "scatter", lambda *call: (starts.append(call[2]), start(*call)))
     px.fit(px.datasets.faithful(), "VVV", draws=1, **QUIET)
     assert min(starts) == 1 and max(starts) > 40 and len(set(starts)) == 4
 
@@ -129,6 +129,23 @@ def test_auto_finds_the_family(family):
     )
     assert (fit.family, fit.n_clusters) == (family, 4)
     assert fit.comparison.index[0] == family and len(fit.comparison) == 14
+
+
+def test_auto_takes_the_simplest_of_families_that_tie():
+    """With one component, VII is EII, and the seed has no say in the choice."""
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    first, second = (
+        px.fit(x, partition=px.FiniteMixture(1), draws=10, random_seed=seed, **QUIET)
+        for seed in (0, 1)
+    )
+    assert first.family == "EII" and first.comparison.equals(second.comparison)
+    assert abs(first.comparison.score["VII"] - first.comparison.score["EII"]) < 1
+
+
+def test_a_score_does_not_depend_on_its_competitors():
+    options = {"draws": 30, "random_seed": 0, **QUIET}
+    alone, among = (px.compare(px.datasets.iris(), f, **options) for f in (["VEI"], ["VVV", "VEI"]))
+    assert alone.score["VEI"] == among.score["VEI"]
 
 
 def test_compare_is_the_same_on_any_executor():

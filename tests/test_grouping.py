@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import norm
 
 from parsimix.models.groups import contrast
-from parsimix.models.groups.grouping import Grouping
+from parsimix.models.groups.grouping import Grouping, count_clusters
 from parsimix.models.groups.state import Groups
 from parsimix.models.mixture import specify
 from parsimix.numerics.stacks import roots_of
@@ -23,10 +23,10 @@ def groups_of(sizes, means, spreads, side=30.0):
     """The partition of the components, numbered by first appearance, with -1 for outliers."""
     grouping = Grouping(ANY)
     grouping.log_volume = means.shape[1] * np.log(side)
-    count = grouping.group(sizes, means, roots_of(spreads))
-    names = list(dict.fromkeys(grouping.group_of[grouping.group_of >= 0]))
-    assert count == len(names)
-    return [names.index(name) if name >= 0 else -1 for name in grouping.group_of]
+    groups = grouping.group(sizes, means, roots_of(spreads))
+    names = list(dict.fromkeys(groups[groups >= 0]))
+    assert count_clusters(groups) == len(names)
+    return [names.index(name) if name >= 0 else -1 for name in groups]
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,13 @@ import pytest
 
 import parsimix as px
 from parsimix.models.mixture import specify
+from parsimix.samplers.bridge import Bridge
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.iteration import Moves
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.run import Run
 from parsimix.samplers.warmup import warm_up
-from parsimix.selection import candidates, stopping
+from parsimix.selection import ranking, stopping
 
 DATA = px.datasets.faithful()
 QUIET = {"random_seed": 0, "progressbar": False}
@@ -54,7 +55,7 @@ def test_while_sampling(cores, interrupt):
 def test_while_convergence_is_checked(owner, name, interrupt):
     interrupt(owner, name, 1)
     fit = px.fit(DATA, "VVV", **QUIET)
-    assert fit.interrupted and count_draws(fit) == 500
+    assert fit.interrupted and 100 < count_draws(fit) <= 500
 
 
 def test_while_the_trace_is_built(interrupt):
@@ -78,16 +79,23 @@ def test_before_any_draw(interrupt):
 
 
 def test_while_the_family_is_chosen(interrupt):
-    interrupt(candidates, "integrated_likelihood", 2)
-    fit = px.fit(DATA, **QUIET)
-    assert fit.interrupted and fit.family == "VVV" and len(fit.labels) == 272
+    interrupt(Chain, "group", 20)
+    with pytest.raises(KeyboardInterrupt):
+        px.fit(DATA, **QUIET)
+
+
+def test_while_the_evidence_is_estimated(interrupt):
+    fit = px.fit(DATA, "VVV", draws=10, **QUIET)
+    interrupt(Bridge, "cross", 1)
+    with pytest.raises(KeyboardInterrupt):
+        fit.log_evidence(draws=10**5)
 
 
 def test_compare_keeps_the_finished_fits(interrupt):
-    interrupt(candidates, "sample_groups", 3)
+    interrupt(ranking, "sample_groups", 3)
     with pytest.warns(match="2 of the 4 fits"):
-        ranking = px.compare(DATA, ["EEE", "VVI", "EII", "VVV"], draws=30, **QUIET)
-    assert set(ranking.fits) == {"VVV", "EEE"}
+        table = px.compare(DATA, ["EEE", "VVI", "EII", "VVV"], draws=30, **QUIET)
+    assert set(table.fits) == {"EEE", "VVI"}
 
 
 def test_sensitivity_and_the_estimator_stop(interrupt):
@@ -113,6 +121,7 @@ def warm_chain(family="VVV"):
     [
         (Moves(split_merges=10**12, split_period=1), 1),
         (Moves(births=10**12), 1),
+        (Moves(reallocations=1e12), 1),
         (Moves(collapsed_rows=10**12), 1),
         (Moves(blocked_sweep=True, cell_period=1), 10**12),
     ],

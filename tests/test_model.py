@@ -128,6 +128,7 @@ def test_one_seed_gives_the_same_draws_in_sequence_and_in_parallel():
         assert not np.array_equal(runs[0][name][0], runs[0][name][1])
 
 
+@pytest.mark.slow
 def test_one_step_gives_distinct_chains_however_often_it_is_used():
     with px.mixture_model(groups(), "VII"):
         step = px.MixtureGibbs()

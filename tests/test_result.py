@@ -177,9 +177,10 @@ def test_summaries_wait_until_asked_for_and_survive_pickling(sampled):
 
 def test_printout_explains_a_mode_of_k_above_n_clusters(sampled):
     posterior = sampled[1]["posterior"][["labels"]].copy(deep=True)
+    posterior = posterior.isel(draw=[0] * len(X)).assign_coords(draw=range(len(X)))
     posterior["labels"][:] = TRUTH
-    for draw in range(posterior.sizes["draw"]):
-        posterior["labels"][:, draw, draw % len(X)] = 3
+    for draw, row in enumerate(np.random.default_rng(0).permutation(len(X))):
+        posterior["labels"][:, draw, row] = 3
     text = " ".join(repr(fit_of(DATA, {"posterior": posterior})).split())
     assert "The most probable number is 4, but the labels have 3 clusters" in text
 

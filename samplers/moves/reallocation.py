@@ -19,7 +19,8 @@ from parsimix.numerics.structs import zeros
 from parsimix.numerics.variates import below, log_uniform, uniform
 from parsimix.samplers.clusters import Clusters
 
-_ANCHORS = 3
+_ANCHORS = 3  # the fewest that can make one cluster from parts of two
+# Every partition of the anchors, with parts numbered as they appear.
 _ANCHOR_PARTITIONS = ((0, 0, 0), (0, 0, 1), (0, 1, 0), (0, 1, 1), (0, 1, 2))
 _GROWTH = 2  # of a launch's rows at each scan: few rows are free to move, and many are not
 _SETTLING_SCANS = 4  # at its full size; most launches have stopped moving by then
@@ -42,7 +43,9 @@ class Reallocation(Struct):
     @kernel
     def run(self, clusters: Clusters, rng: Generator, attempts: int) -> None:
         for _ in range(attempts):
-            if not clusters.halted and self._pick_anchors(clusters.data, rng):
+            if clusters.halted:
+                return
+            if self._pick_anchors(clusters.data, rng):
                 self._attempt(clusters, rng)
         clusters.mend()
 

@@ -102,7 +102,7 @@ class MixtureGibbs(BlockedStep):
                 found, _ = _draw(mark, chain, 1)
                 if draw < _CHECKED_DRAWS:
                     check(chain, {name: values[0] for name, values in found.items()}, point)
-        return [chain.numbering.usual for chain in chains]
+        return [chain.numbering.by_size() for chain in chains]
 
     @staticmethod
     def competence(var: Any, has_grad: bool) -> Competence:

@@ -21,6 +21,6 @@ def plot_ranking(table: pd.DataFrame, criterion: str, ax: Axes | None) -> Axes:
     hollow = "" if table["converged"].all() else "; hollow: not converged"
     ax.set(xlim=(0, None), ylim=(len(table) - 0.5, -0.5), ylabel="Model (clusters)")
     ax.set_xlabel(
-        f"Behind the best in {criterion if criterion == 'score' else criterion.upper()}{hollow}"
+        f"Behind the best in {criterion.upper() if len(criterion) == 3 else criterion}{hollow}"
     )
     return ax
