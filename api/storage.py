@@ -1,5 +1,6 @@
 """Save a `Fit` as one netCDF file and load it again. docs/format.md describes the layout."""
 
+import ast
 import io
 import json
 import os
@@ -177,6 +178,9 @@ def _restore(groups: dict[str, xr.Dataset], file_format: int) -> Result:
     for name, variables in header["groups"].items():
         if lost := set(variables) - set(groups[name].variables):
             raise KeyError(f"{name} lacks {sorted(lost)}")
+    for group in groups.values():
+        if "sample_dims" in group.attrs:  # a list that ArviZ reads, which was written as text
+            group.attrs["sample_dims"] = ast.literal_eval(group.attrs["sample_dims"])
     if file_format == 1:
         header, groups = from_format_1(header, groups, own["data"].values)
     if file_format <= 2:

@@ -11,7 +11,7 @@ import numpy as np
 from parsimix.samplers.iteration import Moves
 from parsimix.samplers.rows import Rows
 
-_SHORTEST_DRAW = 9e4  # a draw does enough to outweigh its own recording
+_SHORTEST_DRAW = 1.1e5  # a draw does enough to outweigh its own recording
 _LONGEST_DRAW = 1e7  # so that a few hundred take seconds
 _MOST_COLLAPSED_SWEEPS = 8  # in an iteration; by then the hyperparameters hold them back
 
