@@ -13,7 +13,7 @@ from parsimix.samplers.rows import Rows
 from parsimix.samplers.threads import count_threads, wait_for
 
 _PASSES = 4  # in each direction: the fewest whose spread gives a usable error
-_WORK = 1e10  # nominal nanoseconds; they bring the error on iris to about 0.3
+_WORK = 5e9  # nominal nanoseconds; they bring the error on iris to about 0.3
 _FEWEST_DRAWS, _MOST_DRAWS = 4, 2000  # at a stage; the most give a few rows an error near 0.02
 _LARGEST_STEP = 0.1  # as a share of the rows so far, however large the data
 _BISECTIONS = 40  # which narrow any bracket to rounding

@@ -19,7 +19,8 @@ LOSSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "binder": np.square,
 }
 
-_SCOUTING_DRAWS = 200  # starts are explored on this many draws, and finished on all
+# Starts are explored on some of the draws, fewer where atoms are many, and finished on all.
+_FEWEST_SCOUTED, _MOST_SCOUTED, _SCOUTED_CODES = 32, 200, 250_000
 _STARTS = 12  # of the order of SALSO's 16 runs
 _FINALISTS = 3  # scouting ranks optima only roughly, so the best few are finished
 _KICKS = 12  # for each start; each costs about two sweeps
@@ -36,17 +37,18 @@ def point_partition(
     """
     rng = np.random.default_rng(0)
     n_atoms, n_draws = partitions.codes.shape
-    scouting_draws = rng.permutation(n_draws)[:_SCOUTING_DRAWS]
+    scouted = int(np.clip(_SCOUTED_CODES // n_atoms, _FEWEST_SCOUTED, _MOST_SCOUTED))
+    scouting_draws = rng.permutation(n_draws)[:scouted]
     scout = _Search(partitions, loss, most, np.sort(scouting_draws))
-    optima = {}
-    for attempt in range(max(2, scout.affordable(_STARTS))):
+    optima, share = {}, scouted / _MOST_SCOUTED  # the saving is not spent on more attempts
+    for attempt in range(max(2, scout.affordable(_STARTS, share))):
         scout.start_from(scout.random_draw(rng) if attempt else np.full(n_atoms, UNPLACED))
         scout.descend(rng)
-        scout.kick(rng, scout.affordable(_STARTS * _KICKS) // _STARTS)
+        scout.kick(rng, scout.affordable(_STARTS * _KICKS, share) // _STARTS)
         found = pd.factorize(scout.tables.labels)[0]
         optima[found.tobytes()] = found
 
-    search = scout if n_draws <= _SCOUTING_DRAWS else _Search(partitions, loss, most)
+    search = scout if n_draws <= scouted else _Search(partitions, loss, most)
     ranked = sorted([*optima.values(), np.zeros(n_atoms, np.int64)], key=search.start_from)
     finished = []
     for start in ranked[: max(1, search.affordable(_FINALISTS))]:
@@ -113,9 +115,9 @@ class _Search:
         self.start_from(self.tables.labels)
         self.tables.component_sizes[:] = self.tables.counts[:, :, 0]
 
-    def affordable(self, attempts: int) -> int:
+    def affordable(self, attempts: int, share: float = 1.0) -> int:
         """Cut a number of attempts down to what the size of the problem allows."""
-        return min(attempts, int(_WORK / self.tables.codes.size))
+        return min(attempts, int(share * _WORK / self.tables.codes.size))
 
     def random_draw(self, rng: np.random.Generator) -> np.ndarray:
         """Give a draw's labels, leaving unplaced the smallest components if there is no room."""

@@ -19,13 +19,13 @@ def count_costs(family: Family, n: int, d: int, k: int, moving: float) -> Costs:
     angles = entries * family.rotated
     own = factorisation if family.own_matrix else entries  # a shared matrix is factorised once
     evidence = 80 + own * (12 if family.shared_volume else 1.3)
-    proposal = evidence + 90 * angles * family.own_rotation
+    proposal = evidence + (90 + 6 * d) * angles * family.own_rotation
     split = 20 * (150 + 2 * factorisation) + min(n / k, 600) * (15 + entries)
     in_tiles, singly = (k + 1) * (2 + 0.04 * entries), (k + 1) * (40 + entries + 2 * d) + 3 * own
     pool = min(2 * n / k, n)
     return Costs(
         sweep=n * (8 + (k + 1) * (1.2 + 0.04 * entries)),
-        parameters=k * (400 + own * (18 if family.shared_volume else 6) + angles * (50 + 2 * d)),
+        parameters=k * (400 + own * (18 if family.shared_volume else 6) + angles * (80 + 4 * d)),
         collapsed_row=in_tiles + moving * (singly + 16 * in_tiles)
         if scores_tiles_exactly(family)
         else singly,
