@@ -1,63 +1,82 @@
-"""Clustering with default settings, beside mclust, HDBSCAN and scikit-learn.
+"""Default fits beside mclust and HDBSCAN: accuracy, convergence and time.
 
 python benchmarks/accuracy.py [labelled] [rows] [families] [missing] [--folder DIR] [--seeds N]
 """
 
 import argparse
-import time
 import warnings
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from common import QUIET, run_r, show, timed
+from scipy.stats import gmean
 from sklearn import datasets
 from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
-from sklearn.mixture import BayesianGaussianMixture
 from sklearn.preprocessing import scale
 
 import parsimix as px
 
 
 def labelled_sets(folder: Path | None) -> dict[str, tuple[pd.DataFrame, Any]]:
-    """Each CSV file of `folder` that has a column ``label``, or else scikit-learn's small sets."""
+    """Each CSV file of `folder` with its column ``label``, if any, or scikit-learn's small sets."""
     if folder is None:
         loaders = (datasets.load_iris, datasets.load_wine, datasets.load_breast_cancer)
         return {f.__name__[5:]: f(return_X_y=True, as_frame=True) for f in loaders}
     frames = {path.stem: pd.read_csv(path) for path in sorted(folder.glob("*.csv"))}
-    return {name: (f.drop(columns="label"), f.label) for name, f in frames.items() if "label" in f}
+    return {
+        n: (f.drop(columns="label", errors="ignore"), f.get("label")) for n, f in frames.items()
+    }
 
 
 def labelled(folder: Path | None, seeds: int) -> None:
     rows = {}
+    px.fit(px.datasets.iris(), draws=10, **QUIET)  # compiling is not timed
     for name, (data, truth) in labelled_sets(folder).items():
+        runs = [timed(partial(_labelled_fit, data, seed)) for seed in range(seeds)]
+        fits, seconds = zip(*runs, strict=True)
         complete = data.notna().all(axis=1).to_numpy()  # the peers take no missing cells
-        row = rows[name] = {}
-        for seed in range(seeds):
-            call = partial(px.fit, data, random_seed=seed, **QUIET)
-            fit, seconds = timed(call, time.perf_counter)
-            row[f"seed {seed}"] = adjusted_rand_score(truth, fit.labels)
-        peer = BayesianGaussianMixture(n_components=10, max_iter=1000, random_state=0)
-        density_based = HDBSCAN(min_cluster_size=max(5, len(data) // 100), copy=True)
-        peers = {
-            "mclust": run_r("mclust.R", data[complete]).label,
-            "HDBSCAN": density_based.fit_predict(scale(data[complete])),
-            "scikit-learn": peer.fit_predict(scale(data[complete])),
+        peer = run_r("mclust.R", data[complete])
+        agreements = (adjusted_rand_score(a.labels, b.labels) for a, b in combinations(fits, 2))
+        rows[name] = {
+            "rows": len(data),
+            "family": fits[0].family,
+            "clusters": fits[0].n_clusters,
+            "converged": sum(fit.converged for fit in fits),
+            "agreement": min(agreements, default=1.0),
+            "seconds": np.mean(seconds),
+            "slowest": max(seconds),
+            "mclust seconds": peer.seconds[0],
         }
-        row |= {key: adjusted_rand_score(truth[complete], labels) for key, labels in peers.items()}
-        row |= {"family": fit.family, "clusters": fit.n_clusters, "converged": fit.converged}
-        row["seconds"] = seconds
-    table = show("Adjusted Rand index; the last four columns are for the last seed", rows)
-    print(table.select_dtypes(float).mean().round(3).to_string())
+        if truth is not None:
+            density_based = HDBSCAN(min_cluster_size=max(5, len(data) // 100), copy=True)
+            peers = {
+                "mclust": peer.label,
+                "HDBSCAN": density_based.fit_predict(scale(data[complete])),
+            }
+            rows[name]["parsimix"] = np.mean([adjusted_rand_score(truth, f.labels) for f in fits])
+            rows[name] |= {key: adjusted_rand_score(truth[complete], z) for key, z in peers.items()}
+    table = show(f"Default fits on one core, {seeds} seeds; then the adjusted Rand index", rows)
+    table = table.dropna()
+    print(table[["parsimix", "mclust", "HDBSCAN"]].mean().round(3).to_string())
+    large = table[table["rows"] >= 1000]
+    print("Time over mclust's, from 1,000 rows:", gmean(large.seconds / large["mclust seconds"]))
+
+
+def _labelled_fit(data: pd.DataFrame, seed: int) -> px.Fit:
+    fit = px.fit(data, cores=1, random_seed=seed, **QUIET)
+    assert len(fit.labels) == len(data)  # they are on the clock too
+    return fit
 
 
 def fewer_rows(folder: Path | None, seeds: int) -> None:
     rows = {}
     for name, (data, truth) in labelled_sets(folder).items():
-        for seed in range(seeds if len(data) >= 3000 else 0):
+        for seed in range(seeds if len(data) >= 3000 and truth is not None else 0):
             some = np.random.default_rng(seed).permutation(len(data))[:500]
             labels = px.fit(data.iloc[some], random_seed=seed, **QUIET).labels
             rows.setdefault(name, {})[seed] = adjusted_rand_score(truth.iloc[some], labels)

@@ -1,6 +1,6 @@
 """Speed of the sampler: beside bayesm, per sweep, to convergence on large data, and by family.
 
-python benchmarks/sampling.py [small] [sweep] [large] [families] [priors] [--csv FILE]
+python benchmarks/sampling.py [small] [sweep] [large] [families] [priors] [evidence] [--csv FILE]
 """
 
 import argparse
@@ -31,6 +31,18 @@ def ours(data: Any, seed: int = 0, **options: Any) -> dict[str, float]:
     return mixing(fit.idata["posterior"], seconds)
 
 
+def through_pymc(data: Any, draws: int) -> dict[str, float]:
+    """Building the model is on the clock, and PyMC's own R-hat of every label is not."""
+
+    def sample() -> Any:
+        with px.mixture_model(data, **benchmark_prior(2)):
+            options = {"chains": 4, "cores": 1, "compute_convergence_checks": False}
+            return pm.sample(draws, random_seed=0, **options, **QUIET)
+
+    idata, seconds = timed(sample)
+    return mixing(idata["posterior"], seconds)
+
+
 def bayesm(data: Any, chains: int, sweeps: int, burn: int) -> tuple[dict[str, Any], float]:
     frame = pd.DataFrame(data)
     draws = run_r("bayesm.R", (frame - frame.mean()) / frame.std(), chains, sweeps, burn)
@@ -43,9 +55,11 @@ def small() -> None:
     rows = {}
     for name, data in sets.items():
         peer = rows[name, "bayesm"] = mixing(*bayesm(data, 4, 10_000, 500))
-        own = rows[name, "parsimix"] = ours(data, draws=10_000, **benchmark_prior(2))
+        own = rows[name, "px.fit"] = ours(data, draws=10_000, **benchmark_prior(2))
+        through_pymc(data, 10)  # fills PyTensor's cache
+        rows[name, "pm.sample"] = through_pymc(data, 10_000)
         rows[name, "ratio"] = {key: own[key] / peer[key] for key in ("ESS/s K", "ESS/s entropy")}
-    rows["iris", "parsimix"] = ours(px.datasets.iris(), draws=10_000, **benchmark_prior(4))
+    rows["iris", "px.fit"] = ours(px.datasets.iris(), draws=10_000, **benchmark_prior(4))
     show("Four chains of 10,000 draws on one core", rows)
 
 
@@ -134,14 +148,30 @@ def priors() -> None:
     show("Effective samples in 4,000 draws on Old Faithful, by which prior is the user's", rows)
 
 
+def evidence() -> None:
+    rows = {}
+    for family in ("VVV", "VEV", "EEE"):
+        fit = px.fit(px.datasets.iris(), family, cores=1, random_seed=0, **QUIET)
+        runs = [timed(partial(fit.log_evidence, random_seed=seed)) for seed in range(8)]
+        (estimates, errors), seconds = np.transpose([r[0] for r in runs]), [r[1] for r in runs]
+        rows[family] = {"log evidence": estimates.mean(), "spread": estimates.std(ddof=1)}
+        rows[family] |= {
+            "se": errors.mean(),
+            "largest se": errors.max(),
+            "seconds": np.mean(seconds),
+        }
+    show("The evidence on iris, over eight seeds", rows)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", default=["small", "sweep", "large", "families", "priors"]
+        "parts", nargs="*", default=["small", "sweep", "large", "families", "priors", "evidence"]
     )
     parser.add_argument("--csv", help="a further large data set, such as mclust's GvHD.pos")
     arguments = parser.parse_args()
     px.fit(px.datasets.iris(), "VVV", draws=1, **QUIET)  # compiling is not timed here
     parts = {"small": small, "sweep": sweep, "families": families, "priors": priors}
+    parts["evidence"] = evidence
     for part in arguments.parts:
         (parts | {"large": partial(large, arguments.csv)})[part]()

@@ -70,7 +70,8 @@ def choose_family(
 
     The race has a seed of its own, so that one table gets one model whatever the fit's seed.
     """
-    families = sorted(eligible_families(mixture), key=lambda f: f.n_parameters(3, 4))
+    # Simplest first, for a few clusters in a few columns, where no two have as many parameters.
+    families = sorted(eligible_families(mixture), key=lambda family: family.n_parameters(3, 6))
     if mixture.shape[0] > _MOST_ROWS:
         rows = np.random.default_rng(0).permutation(mixture.shape[0])[:_MOST_ROWS]
         mixture = replace(mixture, table=mixture.table.take(rows))
