@@ -112,8 +112,8 @@ class Fit:
         """Estimate log p(data | model), in the data's units, as ``(estimate, se)``.
 
         Two fits of one table differ in this by the log of their Bayes factor. Every parameter and
-        learned hyperparameter is integrated out. It runs eight chains of its own, which take about
-        ten CPU seconds on small data, and longer in proportion to large data.
+        learned hyperparameter is integrated out. It runs eight chains of its own, which take 10 to
+        20 CPU seconds on small data, and longer in proportion to large data.
 
         Parameters
         ----------

@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import pandas as pd
 import parsimix as px
 
 QUIET: dict[str, Any] = {"progressbar": False}
+warnings.simplefilter("ignore", px.ConvergenceWarning)  # the tables give the verdicts
 
 
 def benchmark_prior(d: int) -> dict[str, Any]:

@@ -61,6 +61,7 @@ class Draws:
         names = ("labels", "weights", "means", self._spread_name)
         self._variables = {name: found[name] for name in names if name in found}
         self.has_parameters = self._variables.keys() >= set(names[1:])
+        self.has_partitions = self.has_parameters or "labels" in found
         self.n_chains = groups["posterior"].sizes["chain"]
 
     @cached_property

@@ -36,7 +36,8 @@ class Verdict:
     chains, draws : int
         How many were judged.
     agreed : list of int
-        The clusters of ``labels`` that every chain finds alike; all of them if `converged`.
+        The clusters of ``labels`` that every chain finds alike; all of them if `converged`. None
+        if the trace holds no partitions.
     """
 
     table: pd.DataFrame
@@ -116,7 +117,7 @@ class Verdict:
         return f"{reason[0].upper()}{reason[1:]}."
 
     def _name_agreed(self) -> str:
-        if self.agreed is None or self.chains == 1:
+        if self.agreed is None or self.chains == 1 or self._failed.ess.isna().any():
             return ""
         if not self.agreed:
             return "No cluster is the same in all chains."

@@ -92,7 +92,7 @@ def is_caught(file, right, wrong, test):
         text = path.read_text(encoding="utf-8")
         assert text.count(right) == 1, f"{right!r} must stand once in {path.name}"
         path.write_text(text.replace(right, wrong), encoding="utf-8")
-        command = [sys.executable, "-m", "pytest", "-q", "--tb=line", f"tests/{test}"]
+        command = [sys.executable, "-m", "pytest", "-q", "--tb=line", "-m", "", f"tests/{test}"]
         environment = os.environ | {"PYTHONPATH": folder}
         run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     return run.returncode == 1 and "assert" in run.stdout.lower()

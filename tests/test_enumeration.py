@@ -71,7 +71,7 @@ def log_priors():
     return {name: np.array([exact(z) for z in PARTITIONS]) for name, (_, exact) in PRIORS.items()}
 
 
-@pytest.mark.parametrize("d", [2, 3])
+@pytest.mark.parametrize("d", [2, pytest.param(3, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_fit_follows_the_posterior_under_every_partition_prior(family, d, log_priors):
     case = Case(family, d)
@@ -101,6 +101,7 @@ def test_rotations_proposed_in_four_columns(family, log_priors):
     case.assert_matches(sample_with(mixture, Moves(**MOVES["split_merge"]), 3000), log_priors["py"])
 
 
+@pytest.mark.slow
 def test_light_sweeps_at_length(log_priors):
     """The blocked sweep that they need does much of their work, and hides a small fault."""
     case = Case("VVV", 3)
@@ -130,6 +131,7 @@ def _shares_of_largest(moves):
     return (largest[:, None] > [200, 260, 290, 299]).reshape(40, -1, 4).mean(axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "moves",
     [

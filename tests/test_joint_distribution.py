@@ -36,7 +36,13 @@ class Gnedin(px.PartitionPrior):
         return gammaln(k) + gammaln(k - self.gamma) + gammaln(n - k + self.gamma)
 
 
-@pytest.mark.parametrize("position, family", list(enumerate(px.families.index)))
+@pytest.mark.parametrize(
+    "position, family",
+    [
+        pytest.param(position, family, marks=[pytest.mark.slow] * (position % 3 != 1))
+        for position, family in enumerate(px.families.index)
+    ],
+)
 def test_every_family_with_learned_hyperparameters(position, family):
     options = {"partition": PARTITIONS[position % 4], "n_columns": 3 - position // 4 % 2}
     check = px.check_sampler(family, **options, draws=10_000, random_seed=position)

@@ -185,6 +185,11 @@ def test_printout_explains_a_mode_of_k_above_n_clusters(sampled):
     assert "The most probable number is 4, but the labels have 3 clusters" in text
 
 
+def test_a_trace_of_k_alone_has_a_verdict(sampled):
+    fit = fit_of(DATA, {"posterior": sampled[1]["posterior"][["K", "entropy"]]})
+    assert fit.diagnostics.agreed is None and "K" in fit.diagnostics.table.index
+
+
 def test_column_names_stay_text(sampled):
     fit = fit_of(DATA, sampled[1], comparison=pd.DataFrame({"score": [1.0]}, ["VVV"]))
     assert "<b>$/é" in repr(fit) and "fit.comparison" in repr(fit)

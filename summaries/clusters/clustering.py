@@ -66,6 +66,8 @@ class Clustering:
     @cached_property
     def verdict(self) -> Verdict:
         verdict = self.checks
+        if not self.draws.has_partitions:
+            return verdict
         if verdict.converged:
             return replace(verdict, agreed=list(range(self.n_clusters)))
         return replace(
