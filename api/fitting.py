@@ -66,7 +66,7 @@ def fit(
         Whether rows in tiny or sparse groups get the label -1, with the same default.
     draws : int, optional
         Draws to keep from each chain. By default, sampling goes on until the chains converge or a
-        budget is spent, which grows with the data from three CPU seconds to about a minute.
+        budget is spent, which grows with the data from four CPU seconds to about a minute.
     tune : int, optional
         Draws to discard after each chain's warm-up. By default 10 to 100, by their cost.
     chains : int, default 4

@@ -112,14 +112,15 @@ class Fit:
         """Estimate log p(data | model), in the data's units, as ``(estimate, se)``.
 
         Two fits of one table differ in this by the log of their Bayes factor. Every parameter and
-        learned hyperparameter is integrated out. It runs eight chains of its own, which take 10 to
-        20 CPU seconds on small data, and longer in proportion to large data.
+        learned hyperparameter is integrated out. It runs eight chains of its own, which take about
+        ten CPU seconds on small data, and longer in proportion to large data.
 
         Parameters
         ----------
         draws : int, optional
             For each chain and stage; the error falls as their square root. By default, from 4 to
-            2,000 by their cost.
+            2,000 by their cost, and up to three more sets of chains follow while the error is a
+            little over 0.4.
         random_seed : int or numpy.random.Generator, optional
             By default the fit's own.
         """

@@ -1,5 +1,6 @@
 """The evidence, or marginal likelihood, as a product of ratios between nested sets of rows."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from parsimix.samplers.rows import Rows
 from parsimix.samplers.threads import count_threads, wait_for
 
 _PASSES = 4  # in each direction: the fewest whose spread gives a usable error
-_WORK = 5e9  # nominal nanoseconds; they bring the error on iris to about 0.3
+_WORK = 4e9  # nominal nanoseconds for a round of them, which leaves iris an error near 0.3
+_ROUNDS, _PRECISE = 4, 0.4  # more rounds follow, if so many can bring the error near this
 _FEWEST_DRAWS, _MOST_DRAWS = 4, 2000  # at a stage; the most give a few rows an error near 0.02
 _LARGEST_STEP = 0.1  # as a share of the rows so far, however large the data
 _BISECTIONS = 40  # which narrow any bracket to rounding
@@ -36,18 +38,27 @@ def log_evidence(mixture: Mixture, seed: int, draws: int | None, cores: int | No
         )
     rows = Rows(summed(mixture))
     priors = StandaloneHyperpriors(rows.mixture) if mixture.variables else None
-    rngs = np.random.default_rng([seed, 4]).spawn(2 * _PASSES)
-    bridges = [Bridge(rows, priors, rng) for rng in rngs]
-    partitions = [bridge.chain.clusters for bridge in bridges]
+    rng, rising, falling = np.random.default_rng([seed, 4]), [], []
     # A compiled PyTensor function is not safe to share between threads.
     with ThreadPoolExecutor(1 if priors else count_threads(cores)) as pool:
-        starts = [pool.submit(bridge.start_at_prior) for bridge in bridges[:_PASSES]]
-        starts += [pool.submit(b.start_at_posterior, i) for i, b in enumerate(bridges[_PASSES:])]
-        wait_for(starts, partitions)
-        stages, affordable = _plan(bridges[-1])
-        passes = [pool.submit(bridge.cross, stages, draws or affordable) for bridge in bridges]
-        wait_for(passes, partitions)
-    total, error = combine(*np.split(np.array([each.result() for each in passes]), 2))
+        for turn in range(1, _ROUNDS + 1):
+            bridges = [Bridge(rows, priors, each) for each in rng.spawn(2 * _PASSES)]
+            partitions = [bridge.chain.clusters for bridge in bridges]
+            starts = [pool.submit(bridge.start_at_prior) for bridge in bridges[:_PASSES]]
+            starts += [
+                pool.submit(b.start_at_posterior, i) for i, b in enumerate(bridges[_PASSES:])
+            ]
+            wait_for(starts, partitions)
+            if turn == 1:
+                stages, affordable = _plan(bridges[-1])
+            passes = [pool.submit(bridge.cross, stages, draws or affordable) for bridge in bridges]
+            wait_for(passes, partitions)
+            rising += [each.result() for each in passes[:_PASSES]]
+            falling += [each.result() for each in passes[_PASSES:]]
+            total, error = combine(np.array(rising), np.array(falling))
+            within_reach = error * math.sqrt(turn / _ROUNDS) < 2 * _PRECISE
+            if draws or error < _PRECISE or not within_reach:
+                break
     return Estimate(total + rows.log_jacobian + transforms_jacobian(mixture), error)
 
 

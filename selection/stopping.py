@@ -15,8 +15,10 @@ from parsimix.summaries.diagnostics import diagnose
 _FIRST_WORK = 3e8  # the first verdict comes after about so much
 _POLISH_WORK = 1e9  # until here, sampling goes on until every quantity passes the strict limits
 _STRICT: dict[str, Any] = {"max_rhat": 1.01, "min_ess": 400}  # of Vehtari and others (2021)
-# The budget is a few seconds up to 1,000 rows, and then grows with them to about a minute.
-_LEAST_BUDGET, _BUDGET_PER_ROW, _MOST_BUDGET = 1.8e9, 1.5e6, 4e10
+# The budget is a few seconds on small data, and then grows with the rows to about a minute.
+_LEAST_BUDGET, _BUDGET_PER_ROW, _MOST_BUDGET = 2.4e9, 1.5e6, 4e10
+# Chains that are still stuck after so much will not gain 100 effective draws from the rest.
+_LEAST_PATIENCE, _PATIENT_SHARE = 1.8e9, 0.4
 _FEWEST_DRAWS = 50  # four chains of so many can pass the verdict
 _MOST_DRAWS = 32_000  # their scalars alone take 200 MB in four chains
 
@@ -53,18 +55,21 @@ def _converge(run: Run, budget: float | None, progress: Callable[[float], None])
         budget = np.clip(_BUDGET_PER_ROW * run.mixture.shape[0], _LEAST_BUDGET, _MOST_BUDGET)
     run.advance(0)
     draws = int(np.clip(_FIRST_WORK / run.draw_work, _FEWEST_DRAWS, 500))
-    most = max(draws, min(_MOST_DRAWS, int((budget - run.start_work) / run.draw_work)))
+    patience = min(budget, max(_LEAST_PATIENCE, _PATIENT_SHARE * budget))
+    patient, most = (
+        int(np.clip((work - run.start_work) / run.draw_work, draws, _MOST_DRAWS))
+        for work in (patience, budget)
+    )
+    most = max(most, draws * 3 // 2)  # the fewest draws seldom pass, so there is a second look
     run.advance(draws, progress)
-    while draws < most and not _is_done(run, draws, most):
-        draws = min(most, draws * 3 // 2)
+    while draws < most and not _is_done(run, draws, draws >= patient):
+        draws = min(patient if draws < patient else most, draws * 3 // 2)
         run.advance(draws, progress)
 
 
-def _is_done(run: Run, draws: int, most: int) -> bool:
+def _is_done(run: Run, draws: int, out_of_patience: bool) -> bool:
     groups = run.groups(components=False)
-    if 1.5 * draws * run.draw_work < _POLISH_WORK:
+    if 1.5 * draws * run.draw_work < _POLISH_WORK and not out_of_patience:
         return diagnose(groups, **_STRICT).components_converged
     verdict = diagnose(groups)
-    # Chains that a third of a long budget has not freed will not gain 100 draws from the rest.
-    given_up = verdict.stuck and 3 * draws > most and draws * run.draw_work > _LEAST_BUDGET
-    return verdict.converged or given_up
+    return verdict.converged or (out_of_patience and verdict.stuck)
