@@ -84,6 +84,12 @@ def assert_components_follow_clusters(draws):
     assert (abs(means - CENTERS[nearest]).max(axis=2) < 2).mean() > 0.99
 
 
+def test_the_finest_cells_move_in_every_draw():
+    with px.mixture_model(BLOBS.round(1)):
+        idata = pm.sample(10, tune=0, chains=1, compute_convergence_checks=False, **QUIET)
+    assert (np.diff(idata["posterior"]["cells"].values, axis=1) != 0).all()
+
+
 def test_a_component_follows_one_cluster_in_all_chains(idata):
     assert_components_follow_clusters(idata["posterior"])
     table = az.summary(idata, var_names=["means"])

@@ -13,7 +13,7 @@ from pymc.step_methods.compound import BlockedStep, Competence
 from pymc.util import get_value_vars_from_user_vars
 
 from parsimix.models.marks import Mark, marks_of
-from parsimix.samplers import export
+from parsimix.samplers import engine, export
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.hyperpriors import Hyperpriors
 from parsimix.samplers.numbering import Numbering
@@ -172,9 +172,10 @@ def _draw(mark: Mark, chain: Chain, count: int) -> tuple[dict[str, Any], dict[st
     draws, cells = [], []
     for _ in range(count):
         chain.advance()
-        draws.append(chain.snapshot())
         if rows.cell_period:
+            chain.run(engine.DRAW_CELLS)  # PyMC checks even the finest, which the moves seldom draw
             cells.append(rows.latent_cells(chain.data))
+        draws.append(chain.snapshot())
     found = export.everything(rows, draws, slots, chain.rng) | ({"cells": cells} if cells else {})
     truncated = export.is_truncated(mixture, draws, slots, chain.rng)
     return found, export.statistics(rows, draws) | {"truncated": truncated}
