@@ -110,10 +110,11 @@ def test_a_file_of_format_1_opens_whole(name, tmp_path):
     fit = px.load(FORMAT_1 / f"{name}.nc")
     fit.save(tmp_path / "again.nc")
     expected = json.loads((FORMAT_1 / f"{name}.json").read_text())
+    # Today's checks are stricter: a smaller gap between chains counts, and the partition has a row.
+    stricter = {"automatic": 11 / 38, "from_pymc": 1 / 35}
+    expected["disagreement"] = stricter.get(name, expected["disagreement"])
     for each in (fit, px.load(tmp_path / "again.nc")):
         for key, found in summaries(each).items():
-            if key == "disagreement":  # the checks of the partition are stricter than the file's
-                found = min(found, expected[key])
             if key == "diagnostics":
                 found = each.diagnostics.table.drop("partition", errors="ignore").iloc[:, :2]
             np.testing.assert_allclose(found, expected[key], rtol=1e-7, atol=1e-12, err_msg=key)
