@@ -15,6 +15,7 @@ from parsimix.arguments import check_count, run_settings
 from parsimix.models.compat import groups_of, make_idata
 from parsimix.models.guard import arm_guard, guard_components
 from parsimix.models.pymc_model import build_model, is_nested, mixture_of, plain_posterior
+from parsimix.samplers.numbering import number_by_size
 from parsimix.selection.evidence import Estimate, log_evidence
 from parsimix.selection.stopping import sample_groups
 from parsimix.storage import Result
@@ -119,7 +120,7 @@ class Fit:
         ----------
         draws : int, optional
             For each chain and stage; the error falls as their square root. By default, from 4 to
-            2,000 by their cost, and up to three more sets of chains follow while the error is a
+            2,000 by their cost, and up to five more sets of chains follow while the error is a
             little over 0.4.
         random_seed : int or numpy.random.Generator, optional
             By default the fit's own.
@@ -239,7 +240,7 @@ class Fit:
             max_clusters = check_count("max_clusters", max_clusters, 1)
         draws, table = self._clustering.draws, self.mixture.table
         if name == "map":
-            return table.for_each_row(point.number_by_size(draws.most_probable_labels()))
+            return table.for_each_row(number_by_size(draws.most_probable_labels()))
         return table.for_each_row(point.point_partition(draws.partitions, name, max_clusters))
 
     def expected_loss(self, labels: Any = None, loss: str = "vi") -> float:

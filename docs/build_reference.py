@@ -21,7 +21,7 @@ _PROTOCOL = {
     "step", "competence", "reset_tuning", "check", "check_for", "given", "variables",
     "from_prior", "log_v_table", "log_total", "draw_sizes", "weight_shapes", "add_latent",
     "draw_latent", "log_latent", "conditional", "for_moves", "for_table", "check_limits",
-    "draw_variables", "without_latent",
+    "draw_variables", "without_latent", "log_probabilities",
 }  # fmt: skip
 
 

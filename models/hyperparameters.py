@@ -1,5 +1,6 @@
 """A hyperparameter is a number (fixed), a PyMC variable (it has that prior) or None (default)."""
 
+import copy
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -104,8 +105,8 @@ class Hyperparameters:
 
     def given(self, **values: Any) -> Self:
         """A copy with some attributes replaced, unchecked."""
-        changed = object.__new__(type(self))
-        vars(changed).update(vars(self) | values)
+        changed = copy.copy(self)
+        vars(changed).update(values)
         return changed
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """One mixture to be fitted: its data, family and priors, free of any PyMC model."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -107,8 +108,7 @@ class Mixture:
         for key, value in values.items():
             owner, name = key.split(".")
             changes.setdefault(owner, {})[name] = value
-        changed = object.__new__(Mixture)
-        vars(changed).update(vars(self))  # this keeps `scale`, as `dataclasses.replace` would not
+        changed = copy.copy(self)  # which keeps `scale`, as `dataclasses.replace` would not
         for owner, own in changes.items():
             vars(changed)[owner] = getattr(self, owner).given(**own)
         return changed

@@ -27,8 +27,8 @@ _WIDTH, _STEPPING_SHARE, _STEPS_OUT = 6.0, 0.2, 32
 
 def slice_sample(
     log_density: Callable[[float], float], start: float, rng: np.random.Generator
-) -> float:
-    """One update by stepping out and shrinking (Neal 2003). It evaluates the result last."""
+) -> None:
+    """One update by stepping out and shrinking (Neal 2003), to the last value that it evaluates."""
     level = log_density(start) - rng.exponential()
     low = start - _WIDTH * rng.random()
     high = low + _WIDTH
@@ -45,7 +45,7 @@ def slice_sample(
     while True:
         candidate = low + (high - low) * rng.random()
         if log_density(candidate) > level or candidate == start:
-            return candidate
+            return
         low, high = (candidate, high) if candidate < start else (low, candidate)
 
 
@@ -106,10 +106,7 @@ class Hyperpriors:
             return -math.inf
         for chain, mixture, owners in zip(chains, mixtures, self._owners, strict=True):
             try:
-                for owner in owners:
-                    getattr(mixture, owner).check()
-                if "prior" in owners:
-                    mixture.prior.check_for(mixture.family, chain.rows.d)
+                mixture.check()
             except ValueError:
                 return -math.inf
             chain.mixture = mixture

@@ -5,7 +5,19 @@ keeps its exact posterior.
 """
 
 import numpy as np
+import pandas as pd
 from numba import njit
+
+
+def number_by_size(labels: np.ndarray) -> np.ndarray:
+    """Renumber clusters from the largest down, with ties in order of first appearance.
+
+    Outliers, which are negative, stay as they are.
+    """
+    numbers = labels.astype(np.int64)
+    codes = pd.factorize(labels[labels >= 0])[0]
+    numbers[labels >= 0] = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))[codes]
+    return numbers
 
 
 class Numbering:
@@ -14,10 +26,6 @@ class Numbering:
     def __init__(self, usual: np.ndarray) -> None:
         self.usual = usual.astype(np.int32)
         self.votes = np.ones(len(usual), np.int32)
-
-    def by_size(self) -> np.ndarray:
-        """Each row's usual slot, with slots renumbered from the largest."""
-        return np.argsort(np.argsort(-np.bincount(self.usual), kind="stable"))[self.usual]
 
     def assign(self, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """The slot of each of the clusters that `labels` numbers from 0."""

@@ -15,7 +15,7 @@ from parsimix.samplers.threads import count_threads, wait_for
 
 _PASSES = 4  # in each direction: the fewest whose spread gives a usable error
 _WORK = 4e9  # nominal nanoseconds for a round of them, which leaves iris an error near 0.3
-_ROUNDS, _PRECISE = 4, 0.4  # more rounds follow, if so many can bring the error near this
+_ROUNDS, _PRECISE = 6, 0.4  # more rounds follow, if so many can bring the error near this
 _FEWEST_DRAWS, _MOST_DRAWS = 4, 2000  # at a stage; the most give a few rows an error near 0.02
 _LARGEST_STEP = 0.1  # as a share of the rows so far, however large the data
 _BISECTIONS = 40  # which narrow any bracket to rounding

@@ -14,7 +14,6 @@ import numpy as np
 from scipy.special import logsumexp
 
 from parsimix.models.mixture import Mixture
-from parsimix.models.partitions.stirling import log_cohesion
 from parsimix.selection.evidence import Estimate, transforms_jacobian
 from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.summaries.draws import spread_out
@@ -27,13 +26,9 @@ def score_draws(
     mixture: Mixture, sizes: Sequence[np.ndarray], given: np.ndarray, n_clusters: np.ndarray
 ) -> np.ndarray:
     """Each draw's score; `given` is its log p(data | partition) plus the entropy of its labels."""
-    n, k, every_size = int(sizes[0].sum()), np.array([*map(len, sizes)]), np.concatenate(sizes)
-    log_priors = [
-        prior.log_v_table(n, k.max())[k]
-        + np.add.reduceat(log_cohesion(every_size, prior.discount), k.cumsum() - k)
-        - prior.log_total(n)
-        for prior in mixture.partition.without_latent().from_prior()
-    ]
+    k, every_size = np.array([*map(len, sizes)]), np.concatenate(sizes)
+    priors = mixture.partition.without_latent().from_prior()
+    log_priors = [prior.log_probabilities(every_size, k) for prior in priors]
     bound = given + logsumexp(log_priors, 0, 1 / len(log_priors))
     return bound - (mixture.shape[1] + 1) * (k - n_clusters)
 

@@ -51,20 +51,26 @@ def sample_groups(
 
 def _converge(run: Run, budget: float | None, progress: Callable[[float], None]) -> None:
     """Take half as many draws again each time, until the verdict passes or plainly will not."""
+    run.advance(0)
+    draws, patience, most = _limits(run, budget)
+    run.advance(draws, progress)
+    while draws < most and not _is_done(run, draws, draws >= patience):
+        draws = min(patience if draws < patience else most, draws * 3 // 2)
+        run.advance(draws, progress)
+
+
+def _limits(run: Run, budget: float | None) -> tuple[int, int, int]:
+    """The draws at the first verdict, at which stuck chains stop, and at which any do."""
     if budget is None:
         budget = np.clip(_BUDGET_PER_ROW * run.mixture.shape[0], _LEAST_BUDGET, _MOST_BUDGET)
-    run.advance(0)
-    draws = int(np.clip(_FIRST_WORK / run.draw_work, _FEWEST_DRAWS, 500))
-    patience = min(budget, max(_LEAST_PATIENCE, _PATIENT_SHARE * budget))
-    patient, most = (
-        int(np.clip((work - run.start_work) / run.draw_work, draws, _MOST_DRAWS))
-        for work in (patience, budget)
-    )
-    most = max(most, draws * 3 // 2)  # the fewest draws seldom pass, so there is a second look
-    run.advance(draws, progress)
-    while draws < most and not _is_done(run, draws, draws >= patient):
-        draws = min(patient if draws < patient else most, draws * 3 // 2)
-        run.advance(draws, progress)
+    first = int(np.clip(_FIRST_WORK / run.draw_work, _FEWEST_DRAWS, 500))
+
+    def draws_within(work: float) -> int:
+        return int(np.clip((work - run.start_work) / run.draw_work, first, _MOST_DRAWS))
+
+    patience = draws_within(min(budget, max(_LEAST_PATIENCE, _PATIENT_SHARE * budget)))
+    # The fewest draws seldom pass, so there is always a second look.
+    return first, patience, max(draws_within(budget), first * 3 // 2)
 
 
 def _is_done(run: Run, draws: int, out_of_patience: bool) -> bool:

@@ -59,7 +59,7 @@ class Verdict:
 
     @property
     def stuck(self) -> bool:
-        """Whether the chains stay in different clusterings, which more draws seldom cure."""
+        """Whether the chains stay in different clusterings, which more draws may not cure."""
         apart = (self._failed.r_hat > MAX_RHAT) & (self._failed.ess < _STUCK_ESS * self.chains)
         return self.draws >= _TELLING_DRAWS and bool(apart.any() or self._hold_different_partitions)
 
@@ -130,8 +130,9 @@ class Verdict:
         fewest = self._failed.ess.min(skipna=False)
         if self.stuck:
             return (
-                "Each chain keeps to its own clustering, and more draws seldom change that. To "
-                f"steady the labels, average over more of them with chains={4 * self.chains}."
+                "Each chain keeps to its own clustering. A far longer run, such as "
+                f"fit.extend({10 * self.draws}), frees them only sometimes. To steady the labels, "
+                f"average over more of them with chains={4 * self.chains}."
             ) + ("n_clusters" in self.table.index) * (
                 " If you know the number of clusters, partition=px.FiniteMixture(k) may converge."
             )

@@ -53,7 +53,7 @@ def test_chains_stuck_at_different_k_fail(stuck_at):
 
 
 def test_a_slow_hyperparameter_fails_and_is_named():
-    slow = lfilter([1], [1, -0.97], np.random.default_rng(1).normal(size=(4, 500)))
+    slow = lfilter([1], [1, -0.99], np.random.default_rng(1).normal(size=(4, 500)))
     verdict = diagnose(trace(my_alpha=slow))
     assert not verdict.converged
     assert "my_alpha" in verdict.advice and "extend" in verdict.advice

@@ -136,9 +136,9 @@ def test_a_transform_is_charged_its_jacobian():
 @pytest.mark.slow
 def test_on_iris_the_error_is_small_and_matches_the_spread_over_seeds():
     fit = px.fit(px.datasets.iris(), "VVV", **QUICK | {"cores": 2})
-    estimates, errors = np.transpose([fit.log_evidence(random_seed=seed) for seed in range(6)])
+    estimates, errors = np.transpose([fit.log_evidence(random_seed=seed) for seed in range(8)])
     assert errors.max() < 0.5
-    assert 0.25 < estimates.std(ddof=1) / np.sqrt(np.mean(errors**2)) < 2
+    assert 0.3 < estimates.std(ddof=1) / np.sqrt(np.mean(errors**2)) < 2
 
 
 def test_passes_that_disagree_or_weights_that_do_not_overlap_widen_the_error():

@@ -52,10 +52,11 @@ def test_while_sampling(cores, interrupt):
 
 
 @pytest.mark.parametrize("owner, name", [(stopping, "diagnose"), (Run, "groups")])
-def test_while_convergence_is_checked(owner, name, interrupt):
+def test_while_convergence_is_checked(owner, name, interrupt, monkeypatch):
+    monkeypatch.setattr(stopping, "_FIRST_WORK", 1e12)  # so the first check is at the latest
     interrupt(owner, name, 1)
     fit = px.fit(DATA, "VVV", **QUIET)
-    assert fit.interrupted and 100 < count_draws(fit) <= 500
+    assert fit.interrupted and count_draws(fit) == 500
 
 
 def test_while_the_trace_is_built(interrupt):

@@ -195,8 +195,7 @@ class TestPilesAndCopies:
         assert adjusted_rand_score(second.labels, first.labels[source]) == 1
         assert second.clusters()["size"].is_monotonic_decreasing
         np.testing.assert_array_equal(second.partition("binder"), first.partition("binder")[source])
-        # A component that two clusters share equally goes to the larger, and copies change sizes.
-        np.testing.assert_allclose(second.uncertainty(), first.uncertainty()[source], atol=0.03)
+        np.testing.assert_allclose(second.uncertainty(), first.uncertainty().iloc[source])
         np.testing.assert_allclose(second.similarity(), first.similarity(source))
         np.testing.assert_allclose(second.completed(), first.completed().iloc[source])
         assert second.imputed().index.tolist() == [(8, "a"), (9, "a")]

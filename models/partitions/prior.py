@@ -123,11 +123,14 @@ class PartitionPrior(Hyperparameters):
 
     def log_probability(self, sizes: np.ndarray) -> float:
         """Log probability of one partition whose clusters have these positive sizes."""
-        n = int(sizes.sum())
-        if n == 0:
-            return 0.0
-        log_v = np.ravel(self.log_v(n, np.array([len(sizes)])))[0]
-        return float(log_v + log_cohesion(sizes, self.discount).sum() - self.log_total(n))
+        k = len(sizes)
+        return float(self.log_probabilities(sizes, np.array([k]))[0]) if k else 0.0
+
+    def log_probabilities(self, sizes: np.ndarray, k: np.ndarray) -> np.ndarray:
+        """The same for several partitions of the rows, whose `k` sizes each follow one another."""
+        n = int(sizes[: k[0]].sum())
+        cohesions = np.add.reduceat(log_cohesion(sizes, self.discount), k.cumsum() - k)
+        return self.log_v(n, k) + cohesions - self.log_total(n)
 
     def draw_sizes(self, n: int, slots: int, rng: np.random.Generator) -> np.ndarray:
         """Draw cluster sizes in order of first appearance, padded with zeros to `slots`."""

@@ -16,7 +16,7 @@ from parsimix.models.marks import Mark, marks_of
 from parsimix.samplers import engine, export
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.hyperpriors import Hyperpriors
-from parsimix.samplers.numbering import Numbering
+from parsimix.samplers.numbering import Numbering, number_by_size
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.steps.audit import DensityCheck, audit
 from parsimix.samplers.warmup import warm_up
@@ -102,7 +102,7 @@ class MixtureGibbs(BlockedStep):
                 found, _ = _draw(mark, chain, 1)
                 if draw < _CHECKED_DRAWS:
                     check(chain, {name: values[0] for name, values in found.items()}, point)
-        return [chain.numbering.by_size() for chain in chains]
+        return [number_by_size(chain.numbering.usual) for chain in chains]
 
     @staticmethod
     def competence(var: Any, has_grad: bool) -> Competence:

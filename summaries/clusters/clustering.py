@@ -12,12 +12,13 @@ from parsimix.models.groups.grouping import count_clusters
 from parsimix.models.groups.state import OUTLIERS
 from parsimix.models.layout import lay_out, variables_of
 from parsimix.models.mixture import Mixture
+from parsimix.samplers.numbering import number_by_size
 from parsimix.summaries.clusters.counts import frequencies
 from parsimix.summaries.clusters.groups import SampledClusters, group_draws
 from parsimix.summaries.clusters.matching import Matching, place_undecided
 from parsimix.summaries.clusters.parameters import ClusterParameters
 from parsimix.summaries.clusters.partitions import Partitions
-from parsimix.summaries.clusters.point_partition import number_by_size, point_partition
+from parsimix.summaries.clusters.point_partition import point_partition
 from parsimix.summaries.diagnostics import agreed_clusters, diagnose
 from parsimix.summaries.draws import Draws, check_trace
 from parsimix.summaries.predictive import Predictive

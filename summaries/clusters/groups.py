@@ -9,9 +9,10 @@ from parsimix.models.groups.state import OUTLIERS
 from parsimix.models.mixture import Mixture
 from parsimix.models.variables import label_dtype
 from parsimix.numerics.stacks import roots_of
+from parsimix.samplers.numbering import number_by_size
 from parsimix.summaries.clusters.matching import Matching
 from parsimix.summaries.clusters.partitions import Partitions
-from parsimix.summaries.clusters.point_partition import expected_loss, number_by_size
+from parsimix.summaries.clusters.point_partition import expected_loss
 from parsimix.summaries.draws import Draws, spread_out
 
 _CANDIDATES = 16  # draws that compete to be the typical one

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from parsimix.samplers.numbering import number_by_size
 from parsimix.summaries.clusters.partitions import Partitions
-from parsimix.summaries.clusters.point_partition import number_by_size
 
 # Well below one half, near which the loss itself starts to keep a real cluster.
 _FEW = 0.25
@@ -42,7 +42,10 @@ class Matching:
     def between(cls, partitions: Partitions, labels: np.ndarray) -> Matching:
         """Match every draw to `labels`, of shape (n_rows,). Outliers are as one more cluster."""
         counts = partitions.overlaps(np.where(labels < 0, labels.max() + 1, labels))
-        main, supplier = counts.argmax(1), counts.argmax(2)
+        # A tie goes to the cluster with more of these rows, however the clusters are numbered.
+        order = np.arange(counts.shape[2])
+        order[number_by_size(labels)[labels >= 0]] = labels[labels >= 0]
+        main, supplier = counts.argmax(1), order[counts[..., order].argmax(2)]
         supplies = supplier[:, :, None] == np.arange(counts.shape[2])
         holds = main[:, None, :] == np.arange(counts.shape[1])[:, None]
         linked = counts * (supplies | holds)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
+from parsimix.samplers.numbering import number_by_size
 from parsimix.summaries.clusters.losses import UNPLACED, Tables, add_merge_overlaps, move, sweep
 from parsimix.summaries.clusters.partitions import Partitions, tally
 
@@ -70,17 +71,6 @@ def expected_loss(partitions: Partitions, labels: np.ndarray, loss: str = "vi") 
     shares = partitions.overlaps(pd.factorize(labels)[0]) / len(labels)
     total = f(shares.sum(1)).sum() + f(shares.sum(2)).sum() - 2 * f(shares).sum()
     return max(float(total / len(shares)), 0.0)
-
-
-def number_by_size(labels: np.ndarray) -> np.ndarray:
-    """Renumber clusters from the largest down, with ties in order of first appearance.
-
-    Outliers, which are negative, stay as they are.
-    """
-    numbers = labels.astype(np.int64)
-    codes = pd.factorize(labels[labels >= 0])[0]
-    numbers[labels >= 0] = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))[codes]
-    return numbers
 
 
 def _loss_function(loss: str) -> Callable[[np.ndarray], np.ndarray]:
