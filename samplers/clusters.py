@@ -98,6 +98,9 @@ class Clusters(Partition):
     @kernel
     def relabel(self, old: int, new: int) -> None:
         labels = self.labels
+        if self.n_rows[old] == 1:  # deaths are many, and mostly renumber a singleton
+            labels[self.row_sum[old]] = new
+            return
         for i in range(self.data.n):
             labels[i] = new if labels[i] == old else labels[i]
 
