@@ -1,6 +1,7 @@
 """One mixture to be fitted: its data, family and priors, free of any PyMC model."""
 
 import copy
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -113,13 +114,19 @@ class Mixture:
             vars(changed)[owner] = getattr(self, owner).given(**own)
         return changed
 
+    def check_ranges(self, owners: Collection[str]) -> None:
+        """Raise ValueError if a hyperparameter of one of these attributes is out of range."""
+        for owner in owners:
+            getattr(self, owner).check()
+        if "prior" in owners:
+            self.prior.check_for(self.family, self.shape[1])
+
     def check(self) -> None:
         """Raise ValueError unless the priors are valid for this table and can be sampled."""
         for prior in (self.partition, self.prior):
             if isinstance(prior, Described):
                 raise prior.error()
-            prior.check()
-        self.prior.check_for(self.family, self.shape[1])
+        self.check_ranges(("partition", "prior"))
         needs_covariance = isinstance(self.prior, BroadPrior) and self.family.full
         if needs_covariance and not is_positive(
             self.table.correlation - 1e-12 * np.eye(self.shape[1])

@@ -106,7 +106,7 @@ class Hyperpriors:
             return -math.inf
         for chain, mixture, owners in zip(chains, mixtures, self._owners, strict=True):
             try:
-                mixture.check()
+                mixture.check_ranges(owners)
             except ValueError:
                 return -math.inf
             chain.mixture = mixture
