@@ -9,6 +9,7 @@ from parsimix.comparison import Comparison, choose_k, compare
 from parsimix.fitting import fit
 from parsimix.modelling import mixture_model
 from parsimix.models.components.families import families
+from parsimix.models.components.independent import IndependentPrior
 from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.partitions.builtin import (
     DirichletProcess,
@@ -31,6 +32,7 @@ __all__ = [
     "DirichletProcess",
     "FiniteMixture",
     "Fit",
+    "IndependentPrior",
     "LabelGibbs",
     "MixtureGibbs",
     "MixtureOfFiniteMixtures",

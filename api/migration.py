@@ -30,6 +30,11 @@ def from_format_1(
     return header | {"table": table, "interrupted": False}, renamed
 
 
+def from_format_3(header: dict[str, Any]) -> dict[str, Any]:
+    """Those mixtures all stood alone."""
+    return header | {"mixture": header["mixture"] | {"embedded": False}}
+
+
 def from_format_2(header: dict[str, Any], n_rows: int) -> dict[str, Any]:
     """State what those fits took for granted: clusters are components, under a lower kappa."""
     table, family = header["table"], find_family(header["mixture"]["family"])

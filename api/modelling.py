@@ -5,15 +5,18 @@ from typing import Any
 import pymc as pm
 
 from parsimix.arguments import check_count
-from parsimix.models.components.priors import ComponentPrior
+from parsimix.models.components.priors import BroadPrior, ComponentPrior
 from parsimix.models.mixture import specify
+from parsimix.models.observations.tensors import is_random, is_tensor, read_tensor
 from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.models.pymc_model import add_mixture
-from parsimix.models.variables import breaks_sticks
+from parsimix.models.variables import breaks_sticks, names
 from parsimix.samplers.run import check_memory
 from parsimix.samplers.steps.truncation import choose_truncation, pilot_k, warn_of_large_trace
+from parsimix.tables.reading import list_names
 
 MOST_COMPONENTS = 10_000  # every draw stores them all, so a trace would take gigabytes
+_UNSEEN_K = 12  # clusters to leave room for, in data that depend on the model's variables
 
 
 def mixture_model(
@@ -25,20 +28,26 @@ def mixture_model(
     standardize: bool = True,
     resolution: Any = "auto",
     truncation: int | None = None,
+    name: str | None = None,
 ) -> pm.Model:
     """Build a Gaussian mixture as a PyMC model, which plain ``pm.sample()`` then samples.
 
-    Inside a ``with pm.Model()`` block the mixture is added to that model. To hold several, give
-    each a named model of its own: ``with pm.Model("first"): ...``.
+    Inside a ``with pm.Model()`` block the mixture is added to that model. Other terms may depend
+    on its ``labels`` and components, and the user's variables may have ``dims="component"``.
 
     Parameters
     ----------
-    data, partition, prior, standardize, resolution
-        As in `fit`.
+    data : array-like, DataFrame or tensor
+        As in `fit`, or a tensor of shape (n,) or (n, d): `pm.Data`, or an expression of the model's
+        variables. A list or a mapping of tensors gives one column for each.
+    partition, prior, standardize, resolution
+        As in `fit`. The prior may also be an `IndependentPrior`.
     family : str, default "VVV"
         One of `families`.
     truncation : int, optional
         Components to store. By default a short pilot run sets it so high that it does not bind.
+    name : str, optional
+        Put ``name::`` before its variables and dimensions, so that a model can hold several.
 
     Returns
     -------
@@ -47,16 +56,33 @@ def mixture_model(
         ``covariances`` (component, data_column, data_column_2), ``labels`` (row), ``K``,
         ``entropy`` and the observed ``x`` (row, data_column), all in the data's units.
     """
-    mixture = specify(data, family, partition, prior, standardize, resolution)
+    outer = pm.Model.get_context(error_if_none=False) or pm.Model()
+    tensor, data = read_tensor(outer, data, resolution) if is_tensor(data) else (None, data)
+    known = tensor is None or not is_random(tensor)
+    if tensor is not None and isinstance(prior, BroadPrior):
+        raise ValueError(
+            "The broad prior is made from the data's values, which a tensor can change. "
+            "Pass px.ComponentPrior(kappa=5, dof=..., scale=...), or an array."
+        )
+    mixture = specify(
+        data, family, partition, prior, standardize, resolution, known, in_model=True
+    )
     check_memory(mixture, chains=1, draws=1)
     if truncation is None:
-        truncation = choose_truncation(mixture, pilot_k(mixture))
+        truncation = choose_truncation(mixture, pilot_k(mixture) if known else _UNSEEN_K)
     if check_count("truncation", truncation, 1 + breaks_sticks(mixture)) > MOST_COMPONENTS:
         raise ValueError(
             f"The model would have {truncation:,} components, above the limit of "
             f"{MOST_COMPONENTS:,}. Lower truncation or alpha, or use px.fit, which stores fewer."
         )
     warn_of_large_trace(mixture, truncation)
-    model = pm.Model.get_context(error_if_none=False) or pm.Model()
-    add_mixture(model, mixture, truncation)
+    if name is not None and not (isinstance(name, str) and name):
+        raise TypeError(f"name must be text that is not empty, not {name!r}.")
+    model = outer if name is None else pm.Model(name, model=outer)
+    if taken := sorted(filter(model.named_vars.__contains__, map(model.name_for, names(mixture)))):
+        raise ValueError(
+            f"The model already has {list_names(taken)}, which the mixture needs as a name. "
+            'Pass a name that is not in use, such as name="mixture", to px.mixture_model.'
+        )
+    add_mixture(model, mixture, truncation, tensor)
     return model

@@ -14,7 +14,8 @@ from parsimix import storage
 from parsimix.arguments import check_count, run_settings
 from parsimix.models.compat import groups_of, make_idata
 from parsimix.models.guard import arm_guard, guard_components
-from parsimix.models.pymc_model import build_model, is_nested, mixture_of, plain_posterior
+from parsimix.models.pymc_model import build_model
+from parsimix.models.traces import is_nested, read_trace
 from parsimix.samplers.numbering import number_by_size
 from parsimix.selection.evidence import Estimate, log_evidence
 from parsimix.selection.stopping import sample_groups
@@ -67,7 +68,7 @@ class Fit:
     """
 
     def __init__(self, model: pm.Model, idata: Any) -> None:
-        clustering = Clustering(mixture_of(model), plain_posterior(model, idata))
+        clustering = Clustering(*read_trace(model, idata))
         self._adopt(Result(clustering.with_counts()))
         self.model = arm_guard(model)
         if is_nested(model):

@@ -18,14 +18,14 @@ import pandas as pd
 import xarray as xr
 
 from parsimix.encoding import decode_frame, decode_index, encode_frame, encode_index
-from parsimix.migration import from_format_1, from_format_2
+from parsimix.migration import from_format_1, from_format_2, from_format_3
 from parsimix.models.mixture import Mixture
 from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.tables.rounding import Rounding
 from parsimix.tables.table import Table, first_copies
 from parsimix.tables.transforms import from_plain, to_plain
 
-FORMAT = 3  # `migration` brings earlier ones up to it
+FORMAT = 4  # `migration` brings earlier ones up to it
 
 _OWN_GROUP = "parsimix"
 _SMALL_DRAW = 10_000  # bytes
@@ -185,6 +185,8 @@ def _restore(groups: dict[str, xr.Dataset], file_format: int) -> Result:
         header, groups = from_format_1(header, groups, own["data"].values)
     if file_format <= 2:
         header = from_format_2(header, own.sizes["row"])
+    if file_format <= 3:
+        header = from_format_3(header)
     labels = own["labels"].values.astype(np.int64)
     distinct_row = own["distinct_row"].values if "distinct_row" in own else None
     if distinct_row is not None:

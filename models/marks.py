@@ -4,12 +4,17 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from pytensor.compile import ViewOp
 from pytensor.graph.basic import Constant
+from pytensor.graph.traversal import ancestors
 
 from parsimix.models.mixture import Mixture
+
+# PyMC shows a step a variable without its model, so the models that hold a mixture are kept here.
+MODELS: WeakSet[Any] = WeakSet()
 
 
 @dataclass(eq=False)
@@ -19,9 +24,19 @@ class Mark:
     mixture: Mixture
     truncation: int
     prefix: str  # what a nested model puts before each name
+    rows: str = "x"  # plain name of the rows' term, which is another if the user has an "x"
+    tensor: bool = False  # whether the data are one; the mixture's table then gave only a start
     free: list[str] = field(default_factory=list)  # plain names of its own free variables
     hyperparameters: dict[str, str] = field(default_factory=dict)  # names of `Mixture.variables`
     fingerprints: dict[str, int] = field(default_factory=dict)  # of how each variable was built
+
+    def data_in(self, model: Any) -> Any:
+        """The tensor that is its data in `model`, or None if they are not or no longer one."""
+        term = model.named_vars.get(self.prefix + self.rows)
+        if not self.tensor or term is None:
+            return None
+        graph = ancestors([model.rvs_to_values.get(term, term)], model.basic_RVs)
+        return next((v for v in graph if getattr(v.tag, "parsimix_data", 0) == self.prefix), None)
 
 
 def marks_of(model: Any) -> list[Mark]:
@@ -36,7 +51,8 @@ def fingerprints(model: Any, mark: Mark, names: Iterable[str]) -> dict[str, int]
     Copying a model keeps the digests. Changing any step of a computation changes them.
     """
     known = {variable: variable.name for variable in model.basic_RVs}
-    known |= {_unview(model[name]): name for name in mark.hyperparameters.values()}
+    known |= {unview(model[name]): name for name in mark.hyperparameters.values()}
+    known[mark.data_in(model)] = "data"
 
     def digest(variable: Any) -> int:
         if isinstance(variable, Constant):
@@ -46,7 +62,7 @@ def fingerprints(model: Any, mark: Mark, names: Iterable[str]) -> dict[str, int]
             )
         if variable.owner is None:
             return 0
-        inputs = [of_input(_unview(parent)) for parent in variable.owner.inputs]
+        inputs = [of_input(unview(parent)) for parent in variable.owner.inputs]
         return zlib.crc32(f"{variable.owner.op}{inputs}".encode())
 
     def of_input(variable: Any) -> Any:
@@ -54,10 +70,10 @@ def fingerprints(model: Any, mark: Mark, names: Iterable[str]) -> dict[str, int]
             known[variable] = digest(variable)
         return known[variable]
 
-    return {name: digest(_unview(model[name])) for name in names}
+    return {name: digest(unview(model.named_vars[name])) for name in names}
 
 
-def _unview(variable: Any) -> Any:
+def unview(variable: Any) -> Any:
     """PyMC names a deterministic through a view, which copies of a model add and remove."""
     while variable.owner and isinstance(variable.owner.op, ViewOp):
         variable = variable.owner.inputs[0]

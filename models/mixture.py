@@ -10,15 +10,17 @@ import numpy as np
 
 from parsimix.models.components.conflict import check_against_rows
 from parsimix.models.components.families import Family, find_family
+from parsimix.models.components.independent import IndependentPrior
 from parsimix.models.components.priors import BroadPrior, ComponentPrior, is_positive
 from parsimix.models.hyperparameters import Hyperparameters
+from parsimix.models.observations.tensors import is_tensor
 from parsimix.models.partitions import builtin as partitions
 from parsimix.models.partitions.builtin import DirichletProcess
 from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.tables.preparation import read_table
 from parsimix.tables.table import Table
 
-_PLAIN_SETTINGS = ("standardize", "merge", "outliers", "kappa_limit")
+_PLAIN_SETTINGS = ("standardize", "merge", "outliers", "kappa_limit", "embedded")
 _SAVED_BY_VALUE = {
     kind.__name__: kind
     for kind in (
@@ -63,6 +65,7 @@ class Mixture:
     merge: bool = True  # whether components that are not distinct make one cluster
     outliers: bool = True  # whether sparse and tiny groups are counted apart
     kappa_limit: float | None = None  # of a learned kappa, if a saved fit had another default
+    embedded: bool = False  # whether the draws follow a larger model, and not this mixture alone
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,7 +73,7 @@ class Mixture:
         n, d = self.table.values.shape
         return n, d
 
-    @property
+    @cached_property
     def center(self) -> np.ndarray:
         """What standardising subtracts from each column."""
         return self.table.center
@@ -80,19 +83,6 @@ class Mixture:
         """What standardising divides each column by: one number if the family needs that."""
         scale = self.table.scale
         return np.full_like(scale, np.sqrt(np.mean(scale**2))) if self.family.one_scale else scale
-
-    def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The table's bounds on each cell, with open ends stopped where no cluster's tail reaches.
-
-        Otherwise a few rows in one corner of a rating scale could be a cluster at infinity, which
-        the sampler would never come back from.
-        """
-        bounds = self.table.bounds()
-        if bounds is not None:
-            reach, (lower, upper) = self.table.open_end, bounds
-            np.subtract(upper, reach, out=lower, where=np.isinf(lower) & np.isfinite(upper))
-            np.add(lower, reach, out=upper, where=np.isinf(upper) & np.isfinite(lower))
-        return bounds
 
     @property
     def variables(self) -> dict[str, Any]:
@@ -112,6 +102,12 @@ class Mixture:
         changed = copy.copy(self)  # which keeps `scale`, as `dataclasses.replace` would not
         for owner, own in changes.items():
             vars(changed)[owner] = getattr(self, owner).given(**own)
+        return changed
+
+    def in_units(self, center: Any, scale: Any, kappa_limit: Any) -> Mixture:
+        """A copy with other values, or tensors, for what the prior takes from the data."""
+        changed = copy.copy(self)
+        vars(changed).update(center=center, scale=scale, kappa_limit=kappa_limit)
         return changed
 
     def check_ranges(self, owners: Collection[str]) -> None:
@@ -178,10 +174,12 @@ def specify(
     copies: str = "each",
     merge: bool | None = None,
     outliers: bool | None = None,
+    in_model: bool = False,
 ) -> Mixture:
     """Check the model arguments of `fit` and `mixture_model`, and fill in their defaults.
 
     Unless `real_rows`, the data only give the table's shape, and the prior need not suit them.
+    Unless `in_model`, what only ``pm.sample`` can sample is refused.
     """
     partition = DirichletProcess() if partition is None else partition
     prior = ComponentPrior() if prior is None else prior
@@ -191,6 +189,11 @@ def specify(
         )
     if not isinstance(prior, ComponentPrior):
         raise TypeError(f"prior must be a px.ComponentPrior(...), not {prior!r}.")
+    if not in_model and (is_tensor(data) or isinstance(prior, IndependentPrior)):
+        raise TypeError(
+            f"{'A tensor as data' if is_tensor(data) else 'An IndependentPrior'} needs a PyMC "
+            "model. Pass it to px.mixture_model, call pm.sample, and then px.Fit(model, idata)."
+        )
     # Whoever fixes the number of components means them as the clusters.
     regrouped = not isinstance(partition, partitions.FiniteMixture)
     switches = {

@@ -6,19 +6,18 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-import xarray as xr
 from pytensor.graph.traversal import ancestors
 
 from parsimix.models import variables
-from parsimix.models.compat import groups_of
+from parsimix.models.components import independent
 from parsimix.models.components.covariances import assemble, matrix_name, part_dims
 from parsimix.models.components.distributions import gaussians, inverse_wishart, uniform_rotation
-from parsimix.models.components.resolved import resolve
+from parsimix.models.components.resolved import data_settings, resolve
 from parsimix.models.guard import guarded
 from parsimix.models.hyperparameters import Learned
-from parsimix.models.marks import Mark, fingerprints, marks_of
+from parsimix.models.marks import MODELS, Mark, fingerprints
 from parsimix.models.mixture import Mixture
-from parsimix.models.observations import rows
+from parsimix.models.observations import rows, tensors
 from parsimix.models.partitions import distributions
 
 
@@ -29,16 +28,20 @@ def build_model(mixture: Mixture, truncation: int) -> pm.Model:
     return model
 
 
-def add_mixture(model: pm.Model, mixture: Mixture, truncation: int) -> None:
-    """Add the variables of `mixture` to `model`, marked for our step method."""
+def add_mixture(model: pm.Model, mixture: Mixture, truncation: int, data: Any = None) -> None:
+    """Add the variables of `mixture` to `model`, marked for our step method.
+
+    If there is a tensor `data` (n, d), it takes the place of the mixture's table.
+    """
     mixture.check()
     mark = Mark(mixture, truncation, f"{model.prefix}::" if model.prefix else "")
+    mark.rows, mark.tensor = _unused(model, "x"), data is not None
     with model:
         named = add_hyperparameters(model, mixture)
         mark.hyperparameters = {key: variable.name for key, variable in named.items()}
         earlier = set(model.named_vars)
         with pytensor.config.change_flags(floatX="float64"):  # as the kernels and the data are
-            _Builder(model, mixture.given(named), truncation, mark.prefix).build()
+            _Builder(model, mixture.given(named), mark, data).build()
     added = [name for name in model.named_vars if name not in earlier]
     mark.fingerprints = fingerprints(model.root, mark, added)
     for name in added:
@@ -47,8 +50,10 @@ def add_mixture(model: pm.Model, mixture: Mixture, truncation: int) -> None:
             variable.tag.parsimix_mark = mark
         if variable in model.free_RVs:
             mark.free.append(name.removeprefix(mark.prefix))
-    for variable in set(ancestors(named.values())) & set(model.root.free_RVs):
-        variable.tag.parsimix_hyperparameter = True
+    for role, graph in (("hyperparameter", named.values()), ("in_data", [data] * mark.tensor)):
+        for variable in set(ancestors(graph)) & set(model.root.free_RVs):
+            setattr(variable.tag, f"parsimix_{role}", True)
+    MODELS.add(model.root)
 
 
 def add_hyperparameters(model: pm.Model, mixture: Mixture) -> dict[str, Any]:
@@ -92,21 +97,35 @@ def _unused(model: pm.Model, name: str) -> str:
 class _Builder:
     """Adds one mixture's variables to the model in context."""
 
-    def __init__(self, model: pm.Model, mixture: Mixture, slots: int, prefix: str) -> None:
-        self.mixture, self.family, self.slots = mixture, mixture.family, slots
-        self.n, self.d = mixture.shape
-        coordinates, self.bounds = variables.coordinates(mixture, slots), mixture.bounds()
-        n_cells = 0 if self.bounds is None else np.count_nonzero(self.bounds[0] < self.bounds[1])
-        coordinates["cell"] = np.arange(n_cells)
-        model.add_coords({prefix + name: values for name, values in coordinates.items()})
+    def __init__(self, model: pm.Model, mixture: Mixture, mark: Mark, data: Any) -> None:
+        self.mixture, self.family, self.slots = mixture, mixture.family, mark.truncation
+        self.model, self.mark, self.data, (self.n, self.d) = model, mark, data, mixture.shape
+        coordinates, prefix = variables.coordinates(mixture, self.slots), mark.prefix
         dimensions = variables.dimensions(mixture).items()
         self.dims = {name: tuple(prefix + dim for dim in dims) for name, dims in dimensions}
-        self.shapes = {name: tuple(len(coordinates[i]) for i in dims) for name, dims in dimensions}
+        self.shapes = {n: tuple(len(coordinates.get(i, ())) for i in dims) for n, dims in dimensions}
+        if mark.tensor:  # `pm.set_data` may change the number of rows
+            del coordinates["row"]
+            self.n = tensors.count_rows(data, mixture.table)
+            self.add_dimension("row", self.n)
+        model.add_coords({prefix + name: values for name, values in coordinates.items()})
+        if mark.tensor:
+            self.data = data * 1
+            self.data.tag.parsimix_data = prefix
+            settings = data_settings(mixture).items()
+            self.mixture = mixture.in_units(*(pm.Data(name, value) for name, value in settings))
 
-    def free(self, distribution: Any, name: str, *parameters: Any) -> Any:
+    def add_dimension(self, name: str, length: Any) -> None:
+        if self.mark.prefix + name not in self.model.coords:
+            self.model.add_coord(self.mark.prefix + name, length=length)
+
+    def options(self, name: str) -> dict[str, Any]:
         """Our step works on the values themselves, so nothing is transformed."""
         shape, dims = self.shapes.get(name, ()), self.dims.get(name) or None
-        return distribution(name, *parameters, shape=shape, dims=dims, default_transform=None)
+        return {"shape": shape, "dims": dims, "default_transform": None}
+
+    def free(self, distribution: Any, name: str, *parameters: Any) -> Any:
+        return distribution(name, *parameters, **self.options(name))
 
     def record(self, name: str, value: Any) -> Any:
         return pm.Deterministic(name, value, dims=self.dims.get(name))
@@ -114,26 +133,43 @@ class _Builder:
     def build(self) -> None:
         weights, labelling = self.partition()
         labelling = labelling._replace(parameter=guarded(labelling.parameter))
-        mean, kappa, dof, scale = self.component_prior()
-        factors = self.covariances(dof, scale)
-        centers = pt.broadcast_to(mean, (self.slots, self.d))
-        means = gaussians("means", centers, factors / pt.sqrt(kappa), dims=self.dims["means"])
+        means, factors = self.components()
         mixture = rows.Components(weights, means, factors)
-        recorded, dims = pt.constant(self.mixture.table.values), self.dims
+        random = self.mark.tensor and tensors.is_random(self.data)
+        recorded = self.data if self.mark.tensor else pt.constant(self.mixture.table.values)
+        cells, dims = None if random else self.cells(), self.dims
 
-        dtype, exact = variables.label_dtype(self.slots).name, self.bounds is None
         labels = rows.labels(
-            "labels", labelling, mixture, recorded, exact, dtype=dtype, dims=dims["labels"]
+            "labels",
+            labelling,
+            mixture,
+            pt.zeros((self.n, self.d)) if random else recorded,  # only its shape is read
+            cells is None and not random,
+            dtype=variables.label_dtype(self.slots).name,
+            dims=dims["labels"],
         )
         sizes = self.record("sizes", distributions.count_labels(labels, self.slots))
         self.record("K", (sizes > 0).sum())
         self.record("entropy", variables.entropy(pt, sizes, self.n))
-        if self.bounds is not None:
-            filled = variables.filled_values(self.mixture)
-            rows.latent_cells(
-                "cells", labels, mixture, recorded, self.bounds, filled, dims=dims["cells"]
-            )
-        rows.observed_rows("x", labels, mixture, recorded, dims=dims["x"])
+        if cells is not None:
+            rows.latent_cells("cells", labels, mixture, recorded, cells, dims=dims["cells"])
+        if random:
+            pm.Potential(self.mark.rows, mixture.log_given(labels, recorded), dims=dims["labels"])
+        else:
+            rows.observed_rows(self.mark.rows, labels, mixture, recorded, dims=dims["x"])
+
+    def cells(self) -> rows.Cells | None:
+        """Those that are latent. `pm.Data` may come to have some, unless it is said to be exact."""
+        table = self.mixture.table
+        if self.mark.tensor and table.requested_resolution != 0:
+            cells = rows.Cells(*tensors.LatentCells(table)(self.data))
+            self.add_dimension("cell", cells.positions.shape[0])
+            return cells
+        if table.bounds() is None:
+            return None
+        cells = rows.find_cells(table)
+        self.model.add_coord(self.mark.prefix + "cell", np.arange(len(cells.positions)))
+        return cells
 
     def partition(self) -> tuple[Any, distributions.Labelling]:
         """Add the weights; return them and the prior of the labels."""
@@ -142,41 +178,68 @@ class _Builder:
         if variables.breaks_sticks(self.mixture):
             sticks = self.free(pm.Exponential, "sticks", vars(prior)["alpha"])
             weights = self.record("weights", variables.stick_weights(pt, sticks))
-            return weights, distributions.independent_labels(weights, self.n)
+            return weights, distributions.independent_labels(weights)
         dims = self.dims["sizes"]
         sizes = distributions.cluster_sizes("real_sizes", prior, self.n, self.slots, dims=dims)
         sizes = pt.floor(sizes).astype("int64")
         shapes = distributions.weight_shapes(prior, sizes)
         log_masses = self.free(distributions.log_gamma, "log_masses", shapes)
         weights = self.record("weights", variables.mass_weights(pt, log_masses))
-        return weights, distributions.shuffled_labels(sizes, self.n)
+        return weights, distributions.shuffled_labels(sizes)
 
-    def component_prior(self) -> tuple[Any, Any, Any, Any]:
-        """Add the learned defaults; return mean, kappa, dof and scale in the data's units."""
-        mean, kappa, dof, scale = resolve(self.mixture)
-        unit, matrix = self.mixture.scale, self.family.full
-        kappa, dof = (each.add() if isinstance(each, Learned) else each for each in (kappa, dof))
+    def components(self) -> tuple[Any, Any]:
+        """Add their variables; return the means, and the factors of `covariances`."""
+        prior, (mean, kappa, dof, scale) = self.mixture.prior, resolve(self.mixture)
+        center, unit, dims = self.mixture.center, self.mixture.scale, self.dims["means"]
+        if not isinstance(prior, independent.IndependentPrior):
+            kappa = self.hyperparameter(kappa)
+            factors = self.covariances(self.conjugate_parts(dof, scale))
+            centers = pt.broadcast_to(center + unit * mean, (self.slots, self.d))
+            return gaussians("means", centers, factors / pt.sqrt(kappa), dims=dims), factors
+        own = prior.has_covariances
+        factors = self.covariances(self.own_parts() if own else self.conjugate_parts(dof, scale))
+        if prior.means is not None and not self.mixture.standardize:
+            center, unit = np.zeros(self.d), np.ones(self.d)
+        means = independent.DEFAULTS["means"]() if prior.means is None else prior.means
+        return self.free(independent.independent_means, "means", means, center, unit), factors
+
+    def hyperparameter(self, value: Any) -> Any:
+        return pt.as_tensor((value.add() if isinstance(value, Learned) else value) * np.float64(1))
+
+    def conjugate_parts(self, dof: Any, scale: Any) -> dict[str, Any]:
+        """Add the family's parts and their learned defaults, in the data's units."""
+        family, unit, dof = self.family, self.mixture.scale, self.hyperparameter(dof)
         if isinstance(scale, Learned):
             spread = scale.add(shape=self.shapes["spread"], dims=self.dims["spread"] or None)
-            scale = dof * spread * (np.eye(self.d) if matrix else np.ones(self.d))
-        scale = scale * (np.outer(unit, unit) if matrix else unit**2)
-        kappa, dof = (pt.as_tensor(value * np.float64(1)) for value in (kappa, dof))
-        return self.mixture.center + unit * mean, kappa, dof, pt.as_tensor(scale)
-
-    def covariances(self, dof: Any, scale: Any) -> Any:
-        """Add the family's parts; return Cholesky factors, or standard deviations if diagonal."""
-        family, name = self.family, matrix_name(self.family)
+            scale = dof * spread * (np.eye(self.d) if family.full else np.ones(self.d))
+        scale = pt.as_tensor(scale * (unit[:, None] * unit if family.full else unit**2))
         diagonal = scale.diagonal() if family.full else scale
         volume_scale = pt.exp(pt.log(diagonal).mean())
         variances = pm.InverseGamma, dof / 2, (scale[0] if family.spherical else scale) / 2
         priors = {
-            name: (inverse_wishart, dof, scale) if family.full else variances,
+            matrix_name(family): (inverse_wishart, dof, scale) if family.full else variances,
             "volumes": (pm.InverseGamma, dof / 2, dof / 2),
             "volume": (pm.InverseGamma, dof / 2, volume_scale / 2),
             "rotation": (uniform_rotation,),
             "rotations": (uniform_rotation,),
         }
-        parts = {p: self.free(priors[p][0], p, *priors[p][1:]) for p in part_dims(family)}
+        return {p: self.free(priors[p][0], p, *priors[p][1:]) for p in part_dims(family)}
+
+    def own_parts(self) -> dict[str, Any]:
+        """Add the family's one part, made of the user's deviations and LKJ correlations."""
+        prior, unit, name = self.mixture.prior, self.mixture.scale, matrix_name(self.family)
+        if prior.sds is not None and not self.mixture.standardize:
+            unit = np.ones(self.d)
+        sds = independent.DEFAULTS["sds"]() if prior.sds is None else prior.sds
+        if self.family.full:
+            eta = prior.lkj or independent.DEFAULT_LKJ
+            return {name: self.free(independent.lkj_covariances, name, sds, unit, eta)}
+        unit = unit[0] if self.family.spherical else unit
+        return {name: self.free(independent.squared_deviations, name, sds, unit)}
+
+    def covariances(self, parts: dict[str, Any]) -> Any:
+        """Record them; return Cholesky factors, or standard deviations if they are diagonal."""
+        family = self.family
         whole = assemble(pt, family, parts, self.slots, self.d)
         derived = {"covariances": whole}
         if family.diagonal:
@@ -185,39 +248,3 @@ class _Builder:
             if derived_name not in parts:
                 self.record(derived_name, value)
         return pt.sqrt(whole) if family.diagonal else pt.linalg.cholesky(whole)
-
-
-def _mark_of(model: pm.Model) -> Mark:
-    if not isinstance(model, pm.Model):
-        raise TypeError(f"model must be a PyMC model, not {type(model).__name__}.")
-    marks = [mark for mark in marks_of(model) if mark.prefix.startswith(model.prefix)]
-    marks = [mark for mark in marks if mark.prefix.rstrip(":") == model.prefix] or marks
-    if len(marks) != 1:
-        raise ValueError(
-            f"The model holds {len(marks)} mixtures. Pass the model that one call of "
-            "px.mixture_model returned."
-        )
-    return marks[0]
-
-
-def mixture_of(model: pm.Model) -> Mixture:
-    """The one mixture in `model`."""
-    return _mark_of(model).mixture
-
-
-def is_nested(model: pm.Model) -> bool:
-    """Whether the names of the one mixture in `model` carry a prefix."""
-    return bool(_mark_of(model).prefix)
-
-
-def plain_posterior(model: pm.Model, idata: Any) -> dict[str, xr.Dataset]:
-    """The groups of `idata`, with the mixture's variables and dimensions under plain names."""
-    mark = _mark_of(model)
-    others = {name for m in marks_of(model) if m.prefix != mark.prefix for name in m.fingerprints}
-    groups = {}
-    for title, group in groups_of(idata).items():
-        group = group.drop_vars(others, errors="ignore")
-        own = [str(name) for name in group.variables if str(name).startswith(mark.prefix)]
-        names = {name: name.removeprefix(mark.prefix) for name in own if mark.prefix}
-        groups[title] = group.drop_vars(names.values(), errors="ignore").rename(names)
-    return groups

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from parsimix.models.components.covariances import axis_dims, part_dims
+from parsimix.models.components.resolved import resolve
+from parsimix.models.hyperparameters import Learned
 from parsimix.models.mixture import Mixture
 from parsimix.models.partitions.builtin import DirichletProcess
 
@@ -48,6 +50,14 @@ def dimensions(mixture: Mixture) -> dict[str, tuple[str, ...]]:
     }
 
 
+def names(mixture: Mixture) -> set[str]:
+    """Those of the model's variables that the mixture adds, but for its rows and the user's own."""
+    found = {"weights", "sizes", "means", "covariances", "labels", "K", "entropy"}
+    found |= {"sticks"} if breaks_sticks(mixture) else {"real_sizes", "log_masses"}
+    found |= {each.name for each in resolve(mixture) if isinstance(each, Learned)}
+    return found | mixture.partition.latent_names | part_dims(mixture.family).keys()
+
+
 def stick_weights(xp: Any, sticks: Any) -> Any:
     """Weights from sticks held as ``-log(1 - share)``, where shares near 1 do not round away."""
     zero = xp.zeros_like(sticks.sum(axis=-1, keepdims=True))
@@ -61,13 +71,7 @@ def mass_weights(xp: Any, log_masses: Any) -> Any:
     return masses / masses.sum(axis=-1, keepdims=True)
 
 
-def entropy(xp: Any, sizes: Any, n: int) -> Any:
+def entropy(xp: Any, sizes: Any, n: Any) -> Any:
     """Entropy of the clusters' shares of the rows. Sorting makes it exact under relabelling."""
     sizes = xp.sort(sizes, axis=-1).astype("float64")
     return (sizes / n * xp.log(n / xp.maximum(sizes, 1))).cumsum(axis=-1)[..., -1]
-
-
-def filled_values(mixture: Mixture) -> np.ndarray:
-    """The data with each missing cell at its column's centre, as a placeholder."""
-    values = mixture.table.values
-    return np.where(np.isnan(values), mixture.center, values)

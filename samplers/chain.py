@@ -1,6 +1,7 @@
 """One Markov chain on a mixture: its compiled sampler, and the partition prior's own variables."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from parsimix.models.mixture import Mixture
 from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.models.variables import label_dtype
 from parsimix.numerics import Tiles
+from parsimix.numerics.tiles import to_tiles
 from parsimix.samplers import engine, threads
 from parsimix.samplers.clusters import sizes_of
 from parsimix.samplers.components.gaussian import export, start
@@ -37,6 +39,7 @@ class Draw(NamedTuple):
     learned: dict[str, Any]  # the component's hyperparameters
     parameters: export.Parameters | None
     labels: np.ndarray | None  # of the shuffled rows
+    seats: np.ndarray | None = None  # in a lone draw whose `parameters` go on to the empty slots
 
 
 class Chain:
@@ -90,6 +93,11 @@ class Chain:
         self.mixture = mixture
         self.component.prior.take(resolve(mixture))
 
+    def set_rows(self, values: np.ndarray) -> None:
+        """Take other exact rows (n, d), in the data's units and order."""
+        self.data.values = to_tiles(self.rows.standardize(values))
+        self.run(engine.RECOUNT)
+
     def make_room(self, n_clusters: int) -> None:
         """Keep the capacity so far above `n_clusters` that one draw cannot reach it."""
         if self.clusters.capacity < min(2 * n_clusters + 16, self.most_clusters):
@@ -130,15 +138,23 @@ class Chain:
     def follow(self, moves: Moves) -> None:
         self.sampler.moves = moves
 
-    def advance(self, iterations: int | None = None, pool: Executor | None = None) -> None:
-        """Update the partition prior's latent variables, then make one draw's iterations."""
+    def advance(
+        self,
+        iterations: int | None = None,
+        pool: Executor | None = None,
+        moves: Callable[[], None] | None = None,
+    ) -> None:
+        """Update the partition prior's latent variables, then make one draw's iterations.
+
+        `moves` takes their place, and must set the scores too.
+        """
         iterations, work = iterations or self.schedule.iterations, self.schedule.work
         partition, n = self.mixture.partition, self.data.total_weight()
         self.latent = partition.draw_latent(self.latent, n, self.n_clusters, self.rng)
         self.make_room(self.n_clusters)
         self._tabulate(n)
         self.work_done += iterations * work
-        draw = partial(self.run, engine.DRAW, iterations)
+        draw = moves or partial(self.run, engine.DRAW, iterations)
         if pool is not None and self.threads > 1 and work >= threads.SHARED_WORK:
             threads.with_helpers(draw, self.sampler, self.stream, pool, self.threads - 1)
         elif iterations * work > threads.DEAF_WORK:

@@ -5,6 +5,7 @@ from numpy.random import Generator
 
 from parsimix.numerics import TILE, Tiles, array, inlined, kernel
 from parsimix.samplers.components.interface import Component
+from parsimix.samplers.outcomes import Outcomes
 from parsimix.samplers.partition import Partition
 
 # A block is long enough to outweigh handing it over, and more would only lengthen `commit`.
@@ -28,6 +29,7 @@ class Clusters(Partition):
 
     data: Tiles
     component: Component
+    outcomes: Outcomes
     tallies = array("blocks", "slots", dtype=_TALLY)
     staged = array("blocks", "slots", TILE, dtype=np.int32)  # rows that are not yet in the tally
 
@@ -41,7 +43,7 @@ class Clusters(Partition):
     def log_odds(self, k: int, i: int) -> float:
         """Of row `i` being in cluster `k`, given its mass and parameters."""
         data = self.data
-        log_density = self.component.log_density(k, data, i)
+        log_density = self.component.log_density(k, data, i) + self.outcomes.log_density(k, i)
         return data.weight(i) * (self.log_mass[k] + data.power * log_density)
 
     @kernel
@@ -51,7 +53,7 @@ class Clusters(Partition):
         If all its parameters integrate out, this is the marginal likelihood of its rows.
         """
         log_proposal = self.component.propose(rng, k, fresh)
-        return self.component.log_evidence(k) - log_proposal
+        return self.component.log_evidence(k) - log_proposal + self.outcomes.log_evidence(k)
 
     @kernel
     def log_factor(self, rng: Generator, k: int, fresh: bool) -> float:
@@ -62,6 +64,7 @@ class Clusters(Partition):
     def clear(self, k: int) -> None:
         self.n_rows[k], self.size[k], self.row_sum[k] = 0, 0.0, 0
         self.component.clear(k)
+        self.outcomes.clear(k)
 
     @kernel
     def add(self, k: int, i: int, sign: int) -> None:
@@ -73,6 +76,7 @@ class Clusters(Partition):
         self.size[k] += sign * self.data.weight(i)
         self.row_sum[k] += sign * i
         self.component.add(k, self.data, i, sign)
+        self.outcomes.add(k, i, sign)
 
     @kernel
     def move(self, i: int, k: int) -> None:
@@ -87,6 +91,7 @@ class Clusters(Partition):
         self.size[k] += self.size[j]
         self.row_sum[k] += self.row_sum[j]
         self.component.merge(k, self.component, j)
+        self.outcomes.merge(k, j)
 
     @kernel
     def copy(self, source: int, target: int) -> None:
@@ -94,6 +99,7 @@ class Clusters(Partition):
         self.row_sum[target], self.drawn[target] = self.row_sum[source], self.drawn[source]
         self.log_mass[target] = self.log_mass[source]
         self.component.copy(source, target)
+        self.outcomes.copy(source, target)
 
     @kernel
     def relabel(self, old: int, new: int) -> None:
@@ -136,6 +142,9 @@ class Clusters(Partition):
         tally.n_rows, tally.row_sum = tally.n_rows + n_rows, tally.row_sum + row_sum
         tally.staged, tally.size = 0, tally.size + size
         self.component.tally(block, k, self.data, rows)
+        for lane in range(len(rows) if self.outcomes.count else 0):
+            mask = rows[lane] >> 31
+            self.outcomes.add(k, rows[lane] ^ mask, mask | 1)
 
     @kernel
     def commit(self, k: int, blocks: int) -> None:

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from parsimix.numerics import Struct, entry
 from parsimix.samplers.components.gaussian import component  # noqa: F401  (`entry` digests it)
 from parsimix.samplers.iteration import Sampler
+from parsimix.samplers.moves.parameters import draw_masses
 
 DRAW = 0  # `iterations` of every move, and the scores
 HELP = 1  # with the blocked sweeps of another thread's draw
@@ -19,6 +20,9 @@ DRAW_CELLS = 5  # given parameters that Python has set
 SCORE_PAIRS = 6  # for `birth_proposals`
 LOG_JOINT = 7  # of the rows and of all that does not integrate out, given the hyperparameters
 BRIDGE, GROW, SHRINK = 8, 9, 10  # for `bridge`: the draws at one stage, and the steps to the next
+# For `coupled`: reversible `iterations`, collapsed or given the parameters; latent cells with the
+# labels of rows that miss some; and the scores.
+COLLAPSED, CONDITIONAL, DRAW_INCOMPLETE, SCORE = 11, 12, 13, 14
 
 
 class Stream(Struct):
@@ -57,6 +61,14 @@ def run(sampler: Sampler, stream: Stream, task: int, iterations: int) -> float:
         sampler.admission.grow(clusters, rng, sampler.observation, True)
     elif task == SHRINK:
         sampler.admission.shrink(clusters, rng, sampler.observation, True)
+    elif task in (COLLAPSED, CONDITIONAL):
+        for _ in range(iterations):
+            sampler.iterate_reversibly(rng, task == COLLAPSED)
+    elif task == DRAW_INCOMPLETE:
+        draw_masses(clusters, rng)
+        sampler.latent_cells.run(clusters, rng, sampler.observation, True, 0)
+    elif task == SCORE:
+        sampler.score(rng)
     return total
 
 

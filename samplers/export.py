@@ -164,7 +164,8 @@ def components(
 ) -> dict[str, np.ndarray]:
     """Every variable that has a value for each slot, and the parts that slots share."""
     stored: list[Any] = [draw.parameters for draw in draws]
-    found = to_variables(mixture, stored, placement.occupied, n_slots, rng)
+    held = placement.occupied if draws[0].seats is None else (0, draws[0].seats)
+    found = to_variables(mixture, stored, held, n_slots, rng)
     sizes = placement.spread(n_slots)
     return {"sizes": sizes, **_weights(mixture, draws, sizes, rng), **found}
 

@@ -17,8 +17,10 @@ from pytensor.graph.traversal import ancestors
 
 from parsimix.models.mixture import Mixture
 from parsimix.models.pymc_model import add_hyperparameters
+from parsimix.models.terms import log_terms
 from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain
+from parsimix.samplers.steps.functions import PointFunction
 
 # Most variables are logarithms or logits, whose slices are narrower than this. So only some updates
 # pay for stepping out, and those have a bound for flat densities, which keeps them exact.
@@ -52,35 +54,34 @@ def slice_sample(
 class Hyperpriors:
     """The PyMC variables behind the hyperparameters of one or more mixtures.
 
-    Each of `mixtures` comes with the model's name for each of its `variables`. `own` are the
-    mixtures' own random variables, whose densities the kernels replace. The value variables in
-    `sampled`, by default all, are updated; others are read from the point.
+    Each of `mixtures` comes with the model's name for each of its `variables`. The value
+    variables in `sampled`, by default all, are updated; others are read from the point. The kernels
+    replace the densities of each mixture's own variables, but for those that `explicit` names.
     """
 
     def __init__(
         self,
         model: pm.Model,
         mixtures: Sequence[tuple[Mixture, dict[str, str]]],
-        own: Sequence[Any] = (),
         sampled: Sequence[Any] | None = None,
+        explicit: Sequence[Sequence[str]] = ((),),
     ) -> None:
-        self.mixtures = mixtures
+        self.mixtures, self._explicit = mixtures, explicit
         self._owners = [{key.split(".")[0] for key in names} for _, names in mixtures]
         wanted = [model.named_vars[name] for _, names in mixtures for name in names.values()]
         values = model.replace_rvs_by_values(wanted)
         upstream = set(ancestors(wanted))
-        parents = [model.rvs_to_values[rv] for rv in model.free_RVs if rv in upstream]
+        own = [v for v in model.basic_RVs if hasattr(v.tag, "parsimix_mark")]
+        parents = [model.rvs_to_values[v] for v in model.free_RVs if v in upstream - set(own)]
         self.sampled = [value.name for value in parents if sampled is None or value in sampled]
-        terms = [v for v in (*model.basic_RVs, *model.potentials) if v not in own]
-        log_prior = model.logp(terms) if terms else pt.constant(0.0)
-        outputs = [log_prior, *values]
-        inputs = [value for value in model.value_vars if value in set(ancestors(outputs))]
-        self.inputs = [value.name for value in inputs]
-        self._evaluate = model.compile_fn(outputs, inputs=inputs, point_fn=False)
+        own = [v for v in own if not any(v.name in names for names in explicit)]
+        terms = log_terms(model, [v for v in (*model.basic_RVs, *model.potentials) if v not in own])
+        entered = [term.sum() for term in terms if set(parents) & set(ancestors([term]))]
+        self._evaluate = PointFunction(model, [pt.add(0.0, 0.0, *entered), *values])
 
     def resolve(self, point: dict[str, Any]) -> tuple[float, list[Mixture]]:
         """The log prior at `point`, and each mixture with numbers for its variables."""
-        log_prior, *values = self._evaluate(*(point[name] for name in self.inputs))
+        log_prior, *values = self._evaluate(point)
         numbers = (np.array(value)[()] for value in values)
         mixtures = [m.given({key: next(numbers) for key in names}) for m, names in self.mixtures]
         return float(log_prior), mixtures
@@ -104,7 +105,8 @@ class Hyperpriors:
         total, mixtures = self.resolve(point)
         if not math.isfinite(total):
             return -math.inf
-        for chain, mixture, owners in zip(chains, mixtures, self._owners, strict=True):
+        each = zip(chains, mixtures, self._owners, self._explicit, strict=True)
+        for chain, mixture, owners, explicit in each:
             try:
                 mixture.check_ranges(owners)
             except ValueError:
@@ -114,7 +116,7 @@ class Hyperpriors:
                 total += mixture.partition.for_moves(chain.latent).log_probability(chain.sizes)
             if "prior" in owners:
                 chain.set_priors(mixture)
-                total += chain.run(engine.LOG_JOINT)
+                total += 0.0 if explicit else chain.run(engine.LOG_JOINT)
         return total
 
     def update(

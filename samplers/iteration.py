@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from parsimix.numerics import Struct, Tiles, inlined, kernel
+from parsimix.numerics.variates import uniform
 from parsimix.samplers.admission import Admission
 from parsimix.samplers.clusters import Clusters, sizes_of
 from parsimix.samplers.components.interface import Component
@@ -14,7 +15,7 @@ from parsimix.samplers.moves.blocked import BlockedSweep
 from parsimix.samplers.moves.cells import LatentCells
 from parsimix.samplers.moves.collapsed import CollapsedSweep
 from parsimix.samplers.moves.light_clusters import LightSweep
-from parsimix.samplers.moves.parameters import draw_parameters
+from parsimix.samplers.moves.parameters import draw_masses, draw_parameters
 from parsimix.samplers.moves.reallocation import Reallocation
 from parsimix.samplers.moves.split_merge import SplitMerge
 from parsimix.samplers.observations import Observation
@@ -104,6 +105,38 @@ class Sampler(Struct):
         self.scores.measure(clusters, rng, densities)
         if new_cells:
             self.scores.measure_cells(clusters, self.observation)
+
+    @kernel
+    def iterate_reversibly(self, rng: Generator, collapsed: bool) -> None:
+        """Moves on the partition that read the same both ways, so that they can be a proposal.
+
+        If `collapsed`, all that integrates out is forgotten. If not, parameters stay as they are.
+        """
+        clusters, moves = self.clusters, self.moves
+        split_merges = 0.5 * collapsed * moves.split_merges / max(moves.split_period, 1)
+        reallocations = 0.5 * collapsed * moves.reallocations
+        self.densities.wants_heavy = self.densities.wants_sums = False
+        self.split_merge.run(clusters, rng, int(split_merges + uniform(rng)))
+        self.reallocation.run(clusters, rng, int(reallocations + uniform(rng)))
+        draw_masses(clusters, rng)
+        for k in range(clusters.K):
+            clusters.outcomes.draw(rng, k)
+            if collapsed:
+                clusters.component.draw(rng, k)
+        self.births.run(clusters, rng, moves.births)
+        if moves.blocked_sweep:
+            self.blocked_sweep.run(clusters, rng, self.densities)
+        self.births.run(clusters, rng, moves.births)
+        self.reallocation.run(clusters, rng, int(reallocations + uniform(rng)))
+        self.split_merge.run(clusters, rng, int(split_merges + uniform(rng)))
+
+    @kernel
+    def score(self, rng: Generator) -> None:
+        """Score a state that no sweep has seen."""
+        draw_masses(self.clusters, rng)
+        self.densities.wants_sums = True
+        self.blocked_sweep.measure(self.clusters, self.densities)
+        self.scores.measure(self.clusters, rng, self.densities)
 
     @kernel
     def weigh_neighbours(self, rng: Generator, draws: int) -> None:

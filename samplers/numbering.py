@@ -26,11 +26,12 @@ class Numbering:
     def __init__(self, usual: np.ndarray) -> None:
         self.usual = usual.astype(np.int32)
         self.votes = np.ones(len(usual), np.int32)
+        self.learning = True  # whether `usual` follows the draws
 
     def assign(self, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """The slot of each of the clusters that `labels` numbers from 0."""
         slots = np.empty(len(sizes), np.int64)
-        _assign(labels, sizes, self.usual, self.votes, slots)
+        _assign(labels, sizes, self.usual, self.votes[: len(self.votes) * self.learning], slots)
         return slots
 
 
@@ -67,7 +68,7 @@ def _assign(
             offers[largest], slots[largest] = 1, slot
 
     # Boyer and Moore's running vote finds a row's majority slot without a count for each.
-    for i in range(len(usual)):
+    for i in range(len(votes)):
         votes[i] += 1 if slots[labels[i]] == usual[i] else -1
         if votes[i] < 0:
             usual[i], votes[i] = slots[labels[i]], 1

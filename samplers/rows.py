@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 
 from parsimix.models.mixture import Mixture
-from parsimix.models.variables import filled_values
 from parsimix.numerics import Tiles
 from parsimix.numerics.tiles import to_tiles
 from parsimix.samplers.moves.cells import LONGEST_WAIT
@@ -25,11 +24,11 @@ class Rows:
         self.n, self.d = mixture.shape
         self.order = np.random.default_rng(0).permutation(self.n)
         self.position = np.argsort(self.order)  # where each input row is among the shuffled ones
-        self.tiles = to_tiles(self.standardize(filled_values(mixture)))
+        self.tiles = to_tiles(self.standardize(mixture.table.filled))
         self.lower = self.upper = np.zeros((0, self.d))
         self.cell_period = 0  # iterations between updates of the latent cells, if there are any
         self.cell_share = 0.0  # of the cells, that an update draws
-        if (bounds := mixture.bounds()) is not None:
+        if (bounds := mixture.table.closed_bounds()) is not None:
             self.lower, self.upper = (self.standardize(bound) for bound in bounds)
             widths = self.upper - self.lower
             self.cell_share = float((widths / _TYPICAL_DEVIATION).clip(1 / LONGEST_WAIT, 1).mean())
@@ -73,7 +72,7 @@ class Rows:
     @cached_property
     def _inexact(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Which cells are latent, and their bounds, in the data's units and order."""
-        lower, upper = self.mixture.bounds() or (self.lower, self.upper)
+        lower, upper = self.mixture.table.closed_bounds() or (self.lower, self.upper)
         return lower < upper, lower[lower < upper], upper[lower < upper]
 
     def latent_cells(self, data: Tiles) -> np.ndarray:

@@ -88,6 +88,28 @@ def read_table(data: Any, resolution: Any = "auto", copies: str = "each") -> Tab
     return replace(table, values=modelled, notes=(*table.notes, note))
 
 
+def exact_table(data: Any) -> Table:
+    """Take every column and value as it is. A column that does not vary gets a scale of 1."""
+    matrix = read_matrix(data)
+    spreads = [measure_spread(in_order(np.nan_to_num(column))) for column in matrix.values.T]
+    return Table(
+        values=matrix.values,
+        columns=matrix.columns,
+        input_columns=matrix.columns,
+        named=matrix.named,
+        index=matrix.rows,
+        center=np.array([spread.center for spread in spreads]),
+        scale=np.array([1.0 if spread.constant else spread.scale for spread in spreads]),
+        resolution=np.zeros(len(spreads)),
+        set_aside={},
+        notes=(),
+        requested_resolution=0.0,
+        input_values=matrix.values,
+        roundings=(Rounding(),) * len(spreads),
+        reach=FURTHEST,
+    )
+
+
 def _examine_columns(
     matrix: Matrix, steps: list[Step], measured: Container[str]
 ) -> tuple[dict[int, Spread], dict[int, Rounding], dict[int, str]]:

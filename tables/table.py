@@ -93,6 +93,11 @@ class Table:
             return self.recorded
         return self.recorded[first_copies(self.distinct_row)]
 
+    @property
+    def filled(self) -> np.ndarray:
+        """A copy of `values` with each missing cell at its column's centre, as a placeholder."""
+        return np.where(np.isnan(self.values), self.center, self.values)
+
     def for_each_row(self, modelled: np.ndarray) -> np.ndarray:
         """Give each input row the entry of the modelled row that stands for it."""
         return modelled if self.distinct_row is None else modelled[self.distinct_row]
@@ -201,6 +206,19 @@ class Table:
             for ends in (lower, upper)
         )
         return lower, upper
+
+    def closed_bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """`bounds`, with open ends stopped where no cluster's tail reaches.
+
+        Otherwise a few rows in one corner of a rating scale could be a cluster at infinity, which
+        the sampler would never come back from.
+        """
+        bounds = self.bounds()
+        if bounds is not None:
+            reach, (lower, upper) = self.open_end, bounds
+            np.subtract(upper, reach, out=lower, where=np.isinf(lower) & np.isfinite(upper))
+            np.add(lower, reach, out=upper, where=np.isinf(upper) & np.isfinite(lower))
+        return bounds
 
     def match(self, new: Any) -> np.ndarray:
         """Read new rows into an array of shape (m, d) with this table's columns and scales.

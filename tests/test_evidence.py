@@ -109,7 +109,7 @@ def test_a_rounded_cell_counts_as_its_mean_density():
         x, "VVV", partition=px.FiniteMixture(1), prior=px.ComponentPrior(**values),
         standardize=False, resolution=[1, 0], **QUICK,
     )  # fmt: skip
-    latent = rng.uniform(*fit.mixture.bounds(), (4000, 6, 2))
+    latent = rng.uniform(*fit.mixture.table.closed_bounds(), (4000, 6, 2))
     terms = [
         enumeration.log_marginals("VVV", y, PARTITIONS[:1], **values, rng=None) for y in latent
     ]

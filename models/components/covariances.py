@@ -29,6 +29,11 @@ def part_dims(family: Family) -> dict[str, tuple[str, ...]]:
     return parts
 
 
+def own_variables(family: Family) -> set[str]:
+    """The free variables that hold each cluster's own parameters."""
+    return {"means", *(name for name, dims in part_dims(family).items() if "component" in dims)}
+
+
 def matrix_name(family: Family) -> str:
     """Its variable. A matrix that is the whole covariance goes by that name, and is stored once."""
     if not family.own_matrix:

@@ -18,14 +18,19 @@ def solve_lower(triangle: Any, matrix: Any) -> Any:
     return pt.linalg.solve_triangular(triangle, matrix, lower=True, b_ndim=2)
 
 
+def bartlett(dofs: Any, shape: tuple[int, ...]) -> Any:
+    """Lower triangles of normals, whose diagonals are chi variables with these `dofs`."""
+    d, diagonal = shape[-1], pt.sqrt(pm.ChiSquared.dist(dofs, shape=shape[:-1]))
+    return pm.Normal.dist(shape=shape) * np.tri(d, k=-1) + diagonal[..., None] * np.eye(d)
+
+
 def inverse_wishart(name: str, dof: Any, scale: Any, shape: tuple[int, ...], **kwargs: Any) -> Any:
     """Inverse Wishart matrices of `shape` (..., d, d), for any real ``dof > d - 1``."""
     d = shape[-1]
 
     def draw(dof: Any, scale: Any, size: Any) -> Any:
-        diagonal = pt.sqrt(pm.ChiSquared.dist(dof - np.arange(d)[::-1], shape=shape[:-1]))
-        bartlett = pm.Normal.dist(shape=shape) * np.tri(d, k=-1) + diagonal[..., None] * np.eye(d)
-        factor = pt.linalg.cholesky(scale) @ solve_lower(bartlett, np.eye(d))
+        triangle = bartlett(dof - np.arange(d)[::-1], shape)
+        factor = pt.linalg.cholesky(scale) @ solve_lower(triangle, np.eye(d))
         return factor @ factor.mT
 
     def logp(value: Any, dof: Any, scale: Any) -> Any:

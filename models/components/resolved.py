@@ -43,7 +43,13 @@ def default_kappa(family: Family, n: int, d: int, limit: float | None = None) ->
     A few hundred rows could not outweigh that belief, and would lose groups three deviations apart.
     """
     apart = d / 100 if family.own_orientation else 0.01
-    return Learned("kappa", 1.0, 0.0, limit or max(apart, min(50 / n, 0.5)))
+    return Learned("kappa", 1.0, 0.0, max(apart, min(50 / n, 0.5)) if limit is None else limit)
+
+
+def data_settings(mixture: Mixture) -> dict[str, Any]:
+    """What the prior takes from the data: the arguments of `Mixture.in_units`, by `pm.Data` name."""
+    limit = default_kappa(mixture.family, *mixture.shape, mixture.kappa_limit).upper
+    return {"data_center": mixture.center, "data_scale": mixture.scale, "kappa_limit": limit}
 
 
 def resolve(mixture: Mixture) -> ResolvedPrior:
@@ -66,7 +72,7 @@ def resolve(mixture: Mixture) -> ResolvedPrior:
     if scale is None:
         scale = SPREAD
     elif family.full:
-        scale = (scale if scale.ndim == 2 else scale * np.eye(d)) / np.outer(unit, unit)
+        scale = (scale if scale.ndim == 2 else scale * np.eye(d)) / (unit[:, None] * unit)
     else:
         scale = (scale.diagonal() if scale.ndim == 2 else scale) / unit**2
         scale = scale.mean() * np.ones(d) if family.one_scale else scale

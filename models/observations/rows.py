@@ -18,6 +18,7 @@ from pytensor.graph.op import Op
 from parsimix.models.components.distributions import draw_rows, log_density
 from parsimix.models.partitions.distributions import Labelling
 from parsimix.numerics.stacks import Gaussians
+from parsimix.tables.table import Table
 
 
 class Components(NamedTuple):
@@ -39,9 +40,12 @@ class Components(NamedTuple):
         spreads = self.factors**2 if self.factors.ndim == 2 else self.factors @ self.factors.mT
         return _MixtureDensity()(recorded, self.weights, self.means, spreads)
 
+    def log_given(self, labels: Any, complete: Any) -> Any:
+        """Each row's density in its own component."""
+        return log_density(complete - self.means[labels], self.factors, labels)
+
     def remainder(self, labels: Any, complete: Any, recorded: Any) -> Any:
-        given_labels = log_density(complete - self.means[labels], self.factors, labels)
-        return (given_labels - self.log_marginal(recorded)).sum()
+        return (self.log_given(labels, complete) - self.log_marginal(recorded)).sum()
 
 
 class _MixtureDensity(Op):
@@ -62,54 +66,73 @@ class _MixtureDensity(Op):
 def labels(
     name: str, prior: Labelling, mixture: Components, recorded: Any, last: bool, **kwargs: Any
 ) -> Any:
-    """Each row's slot. It is the `last` latent variable if all cells are exact."""
+    """Each row's slot. It is the `last` latent variable if all cells are exact and observed."""
     dtype = kwargs["dtype"]
 
     def logp(value: Any, parameter: Any, recorded: Any, *mixture: Any) -> Any:
         rest = Components(*mixture).remainder(value, recorded, recorded) if last else 0.0
         return prior.logp(value, parameter) + rest
 
+    def draw(parameter: Any, recorded: Any, *rest: Any) -> Any:
+        return prior.draw(parameter, recorded.shape[0]).astype(dtype)
+
+    def start(rv: Any, size: Any, parameter: Any, recorded: Any, *rest: Any) -> Any:
+        return prior.start(parameter, recorded.shape[0]).astype(dtype)
+
     return pm.CustomDist(
         name,
         prior.parameter,
         recorded,
         *mixture,
-        dist=lambda parameter, *rest: prior.draw(parameter).astype(dtype),
+        dist=draw,
         logp=logp,
-        support_point=lambda rv, size, parameter, *rest: prior.start(parameter).astype(dtype),
+        support_point=start,
         signature=f"(s),(n,d),{mixture.signature}->(n)",
         class_name="Labels",
         **kwargs,
     )
 
 
-def latent_cells(
-    name: str,
-    labels: Any,
-    mixture: Components,
-    recorded: Any,
-    bounds: tuple[np.ndarray, np.ndarray],
-    filled: np.ndarray,
-    **kwargs: Any,
-) -> Any:
-    """The true values of the cells whose `bounds` differ, row by row; `filled` lies within."""
-    where = np.nonzero(bounds[0] < bounds[1])
-    lower, upper = (bound[where] for bound in bounds)
+class Cells(NamedTuple):
+    """The cells whose values are latent, row by row."""
 
-    def logp(value: Any, start: Any, labels: Any, recorded: Any, *mixture: Any) -> Any:
-        rest = Components(*mixture).remainder(labels, recorded[where].set(value), recorded)
-        return pt.switch(((value >= lower) & (value <= upper)).all(), rest, -np.inf)
+    positions: Any  # in the flattened table
+    lower: Any
+    upper: Any
+    start: Any  # a value between
+
+
+def find_cells(table: Table) -> Cells:
+    """If all are exact, the first cell stands in, since PyMC cannot store an empty variable."""
+    lower, upper = (bound.ravel() for bound in table.closed_bounds() or (table.values,) * 2)
+    positions = np.flatnonzero(lower < upper) if (lower < upper).any() else np.zeros(1, np.int64)
+    return Cells(positions, lower[positions], upper[positions], table.filled.ravel()[positions])
+
+
+def latent_cells(
+    name: str, labels: Any, mixture: Components, recorded: Any, cells: Cells, **kwargs: Any
+) -> Any:
+    """The true values of the `cells`."""
+
+    def logp(value: Any, labels: Any, recorded: Any, *rest: Any) -> Any:
+        cells, mixture = Cells(*rest[:4]), Components(*rest[4:])
+        complete = recorded.ravel()[cells.positions].set(value).reshape(recorded.shape)
+        within = ((value >= cells.lower) & (value <= cells.upper)).all()
+        return pt.switch(within, mixture.remainder(labels, complete, recorded), -np.inf)
+
+    def draw(labels: Any, recorded: Any, *rest: Any) -> Any:
+        return Components(*rest[4:-1]).draw(labels).ravel()[Cells(*rest[:4]).positions]
 
     return pm.CustomDist(
         name,
-        filled[where],
         labels,
         recorded,
+        *cells,
         *mixture,
-        dist=lambda start, labels, recorded, *rest: Components(*rest[:-1]).draw(labels)[where],
+        dist=draw,
         logp=logp,
-        support_point=lambda rv, size, start, *rest: start,
-        signature=f"(c),(n),(n,d),{mixture.signature}->(c)",
+        support_point=lambda rv, size, labels, recorded, *rest: Cells(*rest[:4]).start,
+        signature=f"(n),(n,d),(c),(c),(c),(c),{mixture.signature}->(c)",
         class_name="LatentCells",
         **kwargs,
     )

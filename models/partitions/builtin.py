@@ -58,10 +58,12 @@ class PitmanYor(PartitionPrior):
         alphas = gammaincinv(ALPHA.shape, levels) / ALPHA.rate
         return [priors[i % len(priors)].given(alpha=alpha) for i, alpha in enumerate(alphas)]
 
+    @property
+    def latent_names(self) -> set[str]:
+        return {"alpha"} if self.alpha is None else set()
+
     def add_latent(self) -> dict[str, Any]:
-        if self.alpha is not None:
-            return {}
-        return {"alpha": ALPHA.add()}
+        return {name: ALPHA.add() for name in self.latent_names}
 
     def log_latent(self, latent: dict[str, Any]) -> dict[str, float]:
         return {name: ALPHA.log_density(alpha) for name, alpha in latent.items()}
@@ -228,6 +230,10 @@ class MixtureOfFiniteMixtures(_Finite):
     def log_v(self, n: int, k: np.ndarray) -> np.ndarray:
         blocks = np.split(k, range(32, len(k), 32))  # so that memory does not grow with k
         return np.concatenate([np.logaddexp.reduce(self._terms(n, b), axis=1) for b in blocks])
+
+    @property
+    def latent_names(self) -> set[str]:
+        return {"n_components"}
 
     def add_latent(self) -> dict[str, Any]:
         return {"n_components": pm.Geometric("n_components", 1 / self.mean_components)}

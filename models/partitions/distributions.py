@@ -15,7 +15,7 @@ from parsimix.models.partitions.prior import PartitionPrior
 
 # These call Python by design, so PyTensor's remark on that tells users nothing.
 warnings.filterwarnings(
-    "ignore", "Numba will use object mode to run (_OfPartition|ClusterSizes|_MixtureDensity)"
+    "ignore", "Numba will use object mode to run (_OfPartition|ClusterSizes|_MixtureDensity|LatentCells)"
 )
 
 
@@ -76,7 +76,7 @@ def log_sizes(partition: PartitionPrior, sizes: np.ndarray) -> float:
     return partition.log_probability(occupied) + log_orders(sizes) - placings
 
 
-def cluster_sizes(name: str, partition: PartitionPrior, n: int, slots: int, **kwargs: Any) -> Any:
+def cluster_sizes(name: str, partition: PartitionPrior, n: Any, slots: int, **kwargs: Any) -> Any:
     """Sizes of the clusters in random slots, and zeros in the others; each plus U(0, 1).
 
     Without the fraction, PyMC's convergence check would divide by the variance of a constant.
@@ -84,17 +84,18 @@ def cluster_sizes(name: str, partition: PartitionPrior, n: int, slots: int, **kw
     density = _OfPartition(log_sizes, partition, 0)
 
     def draw(start: Any, *values: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-        return rng.permutation(density.given(values).draw_sizes(n, slots, rng)) + rng.random(slots)
+        sizes = density.given(values).draw_sizes(int(start[0]), slots, rng)
+        return rng.permutation(sizes) + rng.random(slots)
 
     def logp(value: Any, start: Any, *values: Any) -> Any:
         sizes = pt.floor(value).astype("int64")
-        return pt.switch(pt.eq(sizes.sum(), n), density(sizes, *values), -np.inf)
+        return pt.switch(pt.eq(sizes.sum(), pt.floor(start[0])), density(sizes, *values), -np.inf)
 
     values = list(partition.variables.values())
     cores = [",".join(f"v{i}_{j}" for j in range(value.ndim)) for i, value in enumerate(values)]
     return pm.CustomDist(
         name,
-        n * (np.arange(slots) == 0) + 0.5,
+        n * np.eye(slots)[0] + 0.5,
         *values,
         random=draw,
         logp=logp,
@@ -117,25 +118,25 @@ def count_labels(labels: Any, slots: Any) -> Any:
 
 
 class Labelling(NamedTuple):
-    """The prior of n labels, as functions of `parameter`, which has an entry for each slot."""
+    """The prior of n labels, given `parameter`, which has an entry for each slot."""
 
     parameter: Any
-    draw: Callable[[Any], Any]
-    logp: Callable[[Any, Any], Any]
-    start: Callable[[Any], Any]
+    draw: Callable[[Any, Any], Any]  # from it and n
+    logp: Callable[[Any, Any], Any]  # from the labels and it
+    start: Callable[[Any, Any], Any]
 
 
-def independent_labels(weights: Any, n: int) -> Labelling:
+def independent_labels(weights: Any) -> Labelling:
     """Each label is drawn from the weights."""
     return Labelling(
         weights,
-        lambda weights: pm.Categorical.dist(weights, shape=n),
+        lambda weights, n: pm.Categorical.dist(weights, shape=n),
         lambda value, weights: pm.logp(pm.Categorical.dist(weights), value).sum(),
-        lambda weights: pt.full(n, weights.argmax()),
+        lambda weights, n: pt.full((n,), weights.argmax()),
     )
 
 
-def shuffled_labels(sizes: Any, n: int) -> Labelling:
+def shuffled_labels(sizes: Any) -> Labelling:
     """The labels come in a uniformly random order, with `sizes` rows in each slot."""
 
     def in_order(sizes: Any, rows: Any) -> Any:
@@ -147,7 +148,7 @@ def shuffled_labels(sizes: Any, n: int) -> Labelling:
 
     return Labelling(
         sizes,
-        lambda sizes: in_order(sizes, pt.argsort(pm.Uniform.dist(shape=n))),
+        lambda sizes, n: in_order(sizes, pt.argsort(pm.Uniform.dist(shape=n))),
         logp,
-        lambda sizes: in_order(sizes, pt.arange(n)),
+        lambda sizes, n: in_order(sizes, pt.arange(n)),
     )

@@ -163,6 +163,11 @@ class PartitionPrior(Hyperparameters):
 
     # Latent variables of the prior's own, which the built-in priors have.
 
+    @property
+    def latent_names(self) -> set[str]:
+        """The keys of `add_latent`."""
+        return set()
+
     def add_latent(self) -> dict[str, Any]:
         """Add them to the PyMC model in context, and return them by name."""
         return {}

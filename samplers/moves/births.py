@@ -140,4 +140,5 @@ def _accept(clusters: Clusters, rng: Generator, i: int, j: int) -> None:
     clusters.drawn[new] = False
     clusters.draw_mass(rng, new)
     clusters.component.draw(rng, new)
+    clusters.outcomes.draw(rng, new)
     clusters.drawn[new] = True

@@ -28,6 +28,7 @@ class BlockedSweep(Struct):
     start: int  # the row that the circle starts from
     key: int  # of the rows' random numbers
     wants_help: bool
+    plain: bool  # Gibbs draws, which unlike reflections do not depend on the clusters' order
     first = array("slots", dtype=int)  # how far round the circle each cluster first appears
     odds = array("blocks", "slots", TILE)  # the last slot, a spare one, takes the new labels
     progress = array(2, dtype=int, fill=2**62)  # none is left until a sweep begins
@@ -59,6 +60,13 @@ class BlockedSweep(Struct):
         for k in range(clusters.K):
             self.first[k] = -1
         self._sweep(clusters, densities)
+
+    @kernel
+    def measure(self, clusters: Clusters, densities: RowDensities) -> None:
+        """Find the rows' densities as a sweep would, and move none."""
+        densities.record_masses(clusters)
+        for tile in range((clusters.data.n + TILE - 1) // TILE):
+            _set_odds(clusters, densities, tile, self.odds[0])
 
     @kernel
     def help(self, clusters: Clusters, densities: RowDensities) -> None:
@@ -120,6 +128,8 @@ class BlockedSweep(Struct):
             store(odds, k, allowed)
         half = 0.5 * allowed
         target = if_less(point, half, point + half, point - half)
+        if self.plain:
+            target = share * allowed
         new = broadcast(0.0)
         for k in range(n_clusters - 1):
             new = new + if_less(target, load(odds, k), 0.0, 1.0)
@@ -155,6 +165,8 @@ def _set_odds(clusters: Clusters, densities: RowDensities, tile: int, odds: ndar
             lanes.prefetch(data.values, (tile + 1) * data.d + j)
             j += n_clusters
         score = clusters.log_mass[k] + data.power * component.log_densities(k, data, tile)
+        if clusters.outcomes.count:
+            score = score + clusters.outcomes.log_densities(k, tile)
         if data.weighted:
             score = score * load(data.weights, tile)
         store(odds, k, score)

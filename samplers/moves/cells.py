@@ -50,6 +50,7 @@ def _relabel(clusters: Clusters, rng: Generator, i: int, missing: ndarray, allow
     if allowed and clusters.n_rows[k] > 1 and clusters.K > 1:
         new = (k + 1 + below(rng, clusters.K - 1)) % clusters.K
         log_ratio = data.weight(i) * (clusters.log_mass[new] - clusters.log_mass[k])
+        log_ratio += clusters.outcomes.log_density(new, i) - clusters.outcomes.log_density(k, i)
         log_ratio += component.log_marginal(new, data, i, missing)
         if not log_uniform(rng) < log_ratio - component.log_marginal(k, data, i, missing):
             return

@@ -20,3 +20,11 @@ def draw_parameters(clusters: Clusters, rng: Generator, first: bool) -> None:
     clusters.component.update(rng, clusters, first)
     for k in range(clusters.K):
         clusters.drawn[k] = True
+
+
+@kernel
+def draw_masses(clusters: Clusters, rng: Generator) -> None:
+    """Draw them afresh, with no memory of the last."""
+    for k in range(clusters.K):
+        clusters.drawn[k] = False
+        clusters.draw_mass(rng, k)

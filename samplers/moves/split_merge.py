@@ -149,6 +149,8 @@ class SplitMerge(Struct):
                 pool[position], pool[other] = pool[other], pool[position]
             for side in range(2):
                 clusters.component.prepare_allocation(left + side, whole)
+            for part in range(3 if clusters.outcomes.count else 0):
+                clusters.outcomes.prepare_predictive(left + part, part)
             for start in range(placed, end, TILE):
                 rows = pool[start : min(start + TILE, end)]
                 more_chance, more_gain = self._place(clusters, rng, rows, placed, merging)
@@ -182,6 +184,8 @@ class SplitMerge(Struct):
             log_share = math.log(clusters.n_rows[left + part] / placed) if part < 2 else 0.0
             log_density = clusters.component.log_predictives(left + part, self.batch, 0, none)
             store(scores, part, log_share + data.power * log_density)
+            for lane in range(len(rows) if clusters.outcomes.count else 0):
+                scores[part, lane] += clusters.outcomes.log_predictive(part, rows[lane] + 0)
         to_left, to_right = load(scores, 0), load(scores, 1)
         larger = lanes.maximum(to_left, to_right)
         lesser_odds = lanes.exp(to_left + to_right - larger - larger)

@@ -3,7 +3,6 @@
 `audit` sets it against the model's own ``logp``, so that the two cannot drift apart unnoticed.
 """
 
-from collections.abc import Mapping
 from itertools import repeat
 
 import numpy as np
@@ -17,8 +16,7 @@ from parsimix.models.partitions.distributions import log_orders, log_sizes
 from parsimix.numerics import band, entry, wishart
 from parsimix.numerics.stacks import Gaussians, roots_of
 from parsimix.samplers.chain import Chain
-
-Point = Mapping[str, np.ndarray]
+from parsimix.samplers.steps.functions import Point
 
 
 def log_densities(chain: Chain, point: Point) -> dict[str, float]:
@@ -37,8 +35,8 @@ def log_densities(chain: Chain, point: Point) -> dict[str, float]:
     center = mixture.center + unit * prior.mean
     terms["means"] = sum(map(_gaussian, means[:, None], repeat(center), whole / prior.kappa))
 
-    rows = variables.filled_values(mixture)
-    if (bounds := mixture.bounds()) is not None:
+    rows = mixture.table.filled
+    if (bounds := mixture.table.closed_bounds()) is not None:
         rows[bounds[0] < bounds[1]] = point["cells"]
     for slot in np.unique(point["labels"]):
         terms["x"] += _gaussian(rows[point["labels"] == slot], means[slot], whole[slot])

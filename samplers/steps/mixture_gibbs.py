@@ -12,14 +12,13 @@ from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence
 from pymc.util import get_value_vars_from_user_vars
 
-from parsimix.models.marks import Mark, marks_of
-from parsimix.samplers import engine, export
-from parsimix.samplers.chain import Chain
+from parsimix.models.marks import marks_of
+from parsimix.samplers import export
 from parsimix.samplers.hyperpriors import Hyperpriors
-from parsimix.samplers.numbering import Numbering, number_by_size
-from parsimix.samplers.rows import Rows
+from parsimix.samplers.numbering import number_by_size
 from parsimix.samplers.steps.audit import DensityCheck, audit
-from parsimix.samplers.warmup import warm_up
+from parsimix.samplers.steps.block import Block
+from parsimix.samplers.steps.nuts import ConditionalNUTS
 
 _BATCH_WORK = 2e7  # outweighs one export, and keeps the progress bar moving
 _PILOT_DRAWS, _CHECKED_DRAWS = 9, 2  # a majority for each row's slot; checks are slow
@@ -43,8 +42,8 @@ class MixtureGibbs(BlockedStep):
     Raises
     ------
     ValueError
-        If the step would not sample the model exactly: it was changed after building, or its
-        ``logp`` is not the step's own density.
+        If the step would not sample the model exactly: it was changed after building, its
+        ``logp`` is not the step's own density, or another term reads what no move can keep.
     """
 
     name = "mixture_gibbs"
@@ -56,7 +55,12 @@ class MixtureGibbs(BlockedStep):
     }
 
     def __init__(
-        self, vars: Sequence[Any] | None = None, model: Any = None, rng: Any = None, **_: Any
+        self,
+        vars: Sequence[Any] | None = None,
+        model: Any = None,
+        rng: Any = None,
+        initial_point: dict[str, Any] | None = None,
+        **_: Any,
     ) -> None:
         model = pm.modelcontext(model)
         self.marks = marks_of(model)
@@ -69,16 +73,16 @@ class MixtureGibbs(BlockedStep):
                 raise ValueError(f"'{value.name}' is not part of a mixture; leave it to PyMC.")
         for mark in self.marks:
             audit(model, mark, self.vars)
-        self.rows = [Rows(mark.mixture) for mark in self.marks]
+        point = initial_point or model.initial_point(random_seed=0)
+        self.blocks = [Block(model, mark, point) for mark in self.marks]
         self.hyperpriors = None
         if any(mark.hyperparameters for mark in self.marks):
-            mixtures = [(mark.mixture, mark.hyperparameters) for mark in self.marks]
-            own = [v for v in model.basic_RVs if hasattr(v.tag, "parsimix_mark")]
-            self.hyperpriors = Hyperpriors(model, mixtures, own, self.vars)
-        self._usual_slots = self._run_pilot(model)
-        self.rng = np.random.default_rng(rng)
+            mixtures = [(block.mixture, block.mark.hyperparameters) for block in self.blocks]
+            explicit = [block.explicit for block in self.blocks]
+            self.hyperpriors = Hyperpriors(model, mixtures, self.vars, explicit)
         self.tune = True
-        self._chains: list[Chain] = []
+        self._run_pilot(model, dict(point))
+        self.rng = np.random.default_rng(rng)
         self._ready: deque[tuple[dict[str, Any], dict[str, Any]]] = deque()
         self._warned = False
         # PyMC computes R-hat for the label of each row, and a label may never change.
@@ -89,36 +93,41 @@ class MixtureGibbs(BlockedStep):
             r"arviz(\.stats|_stats\.base)\.diagnostics",
         )
 
-    def _run_pilot(self, model: pm.Model) -> list[np.ndarray]:
-        """Check the model's density along a short chain, and give each row's usual slot in it."""
-        rng = np.random.default_rng(0)  # so that one model is always accepted or always refused
-        point = model.initial_point(random_seed=0) if self.hyperpriors else {}
-        chains = self._warm_chains(point, rng, 0)
+    def _run_pilot(self, model: pm.Model, point: dict[str, Any]) -> None:
+        """Check the model along a short chain, and find each row's usual slot in it."""
+        self.rng = np.random.default_rng(0)  # so that a model is always accepted or always refused
+        point = self._begin(point, 0)
         checks = [DensityCheck(model, mark) for mark in self.marks]
         for draw in range(_PILOT_DRAWS):
-            if self.hyperpriors and draw < _CHECKED_DRAWS:
-                point = self.hyperpriors.update(point, chains, rng)
-            for mark, chain, check in zip(self.marks, chains, checks, strict=True):
-                found, _ = _draw(mark, chain, 1)
-                if draw < _CHECKED_DRAWS:
-                    check(chain, {name: values[0] for name, values in found.items()}, point)
-        return [number_by_size(chain.numbering.usual) for chain in chains]
+            if self.hyperpriors and 0 < draw <= _CHECKED_DRAWS:
+                point = self._update_hyperparameters(point)
+            for block, check in zip(self.blocks, checks, strict=True):
+                point = point | {k: v[0] for k, v in block.draw(point, 1, True)[0].items()}
+                if 0 < draw <= _CHECKED_DRAWS:
+                    block.check(check, point)
+        for block in self.blocks:
+            block.usual_slots = number_by_size(block.chain.numbering.usual)
+            block.end()
 
     @staticmethod
     def competence(var: Any, has_grad: bool) -> Competence:
-        ours = hasattr(var.tag, "parsimix_mark") or hasattr(var.tag, "parsimix_hyperparameter")
+        tags = vars(var.tag)
+        # The slice sampler does not see the rows, so it leaves a variable behind them to NUTS.
+        hyperparameter = "parsimix_hyperparameter" in tags and "parsimix_in_data" not in tags
+        ours = "parsimix_mark" in tags or hyperparameter
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE
 
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         # A generator of its own is the one sign of a new chain that PyMC gives in every process.
-        if not self._chains or self._chains[0].rng is not self.rng:
-            self._start(point)
-        if self.hyperpriors:
-            point = self.hyperpriors.update(point, self._chains, self.rng)
+        if self.blocks[0].rng is not self.rng:
+            # PyMC spawns each chain's generator from one seed, so the key counts the chains.
+            index = sum(getattr(self.rng.bit_generator.seed_seq, "spawn_key", ()))
+            point, self._warned = self._begin(point, index), False
+            self._ready.clear()
+        elif self.hyperpriors:
+            point = self._update_hyperparameters(point)
         if not self._ready:
-            # With nothing to exchange with other steps, draws are made ahead and exported together.
-            work = sum(chain.schedule.draw_work for chain in self._chains)
-            self._draw_ahead(1 if self.hyperpriors else max(1, int(_BATCH_WORK / work)))
+            self._draw_ahead(point)
         values, stats = self._ready.popleft()
         if stats["truncated"] and not self._warned:
             self._warned = True
@@ -132,33 +141,35 @@ class MixtureGibbs(BlockedStep):
         new = {name: np.array(value, point[name].dtype) for name, value in values.items()}
         return point | new, [stats]
 
-    def _warm_chains(
-        self, point: dict[str, Any], rng: np.random.Generator, index: int
-    ) -> list[Chain]:
-        mixtures = [mark.mixture for mark in self.marks]
+    def _begin(self, point: dict[str, Any], index: int) -> dict[str, Any]:
+        """Warm up chain number `index` of each mixture, and give the point that they start from."""
+        mixtures = [block.mixture for block in self.blocks]
+        for block in self.blocks:
+            point = point | block.start
         if self.hyperpriors:
             mixtures = self.hyperpriors.start(point)
-        chains = []
-        for mixture, mark, rows in zip(mixtures, self.marks, self.rows, strict=True):
-            chains.append(Chain(mixture, rows, rng, mark.truncation))
-            warm_up(chains[-1], index)
-        return chains
+        for block, mixture in zip(self.blocks, mixtures, strict=True):
+            block.begin(mixture, self.rng, index)
+        return point
 
-    def _start(self, point: dict[str, Any]) -> None:
-        # PyMC spawns each chain's generator from one seed, so the key counts the chains.
-        index = sum(getattr(self.rng.bit_generator.seed_seq, "spawn_key", ()))
-        self._chains = self._warm_chains(point, self.rng, index)
-        for chain, usual in zip(self._chains, self._usual_slots, strict=True):
-            chain.numbering = Numbering(usual)
-        self._ready.clear()
-        self._warned = False
+    def _update_hyperparameters(self, point: dict[str, Any]) -> dict[str, Any]:
+        assert self.hyperpriors is not None
+        for block in self.blocks:
+            block.read_data(point)
+        return self.hyperpriors.update(point, [block.chain for block in self.blocks], self.rng)
 
-    def _draw_ahead(self, count: int) -> None:
+    def _draw_ahead(self, point: dict[str, Any]) -> None:
+        """With nothing to exchange with other steps, many draws are made and exported together."""
+        count = 1
+        if not self.hyperpriors and all(block.stands_alone for block in self.blocks):
+            work = sum(block.chain.schedule.draw_work for block in self.blocks)
+            count = max(1, int(_BATCH_WORK / work))
         values: dict[str, Any] = {}
         stats: dict[str, Any] = dict.fromkeys(export.STATISTICS, 0.0) | {"truncated": False}
-        for mark, chain in zip(self.marks, self._chains, strict=True):
-            found, own_stats = _draw(mark, chain, count)
-            values |= {mark.prefix + name: found[name] for name in mark.free}
+        for block in self.blocks:
+            found, own_stats = block.draw(point, count, self.tune)
+            point = point | {name: each[0] for name, each in found.items()}
+            values |= found
             stats = {name: total + own_stats[name] for name, total in stats.items()}
         for s in range(count):
             self._ready.append(
@@ -166,20 +177,5 @@ class MixtureGibbs(BlockedStep):
             )
 
 
-def _draw(mark: Mark, chain: Chain, count: int) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The mixture's variables and the statistics of the chain's next `count` draws."""
-    mixture, rows, slots = mark.mixture, chain.rows, mark.truncation
-    draws, cells = [], []
-    for _ in range(count):
-        chain.advance()
-        if rows.cell_period:
-            chain.run(engine.DRAW_CELLS)  # PyMC checks even the finest, which the moves seldom draw
-            cells.append(rows.latent_cells(chain.data))
-        draws.append(chain.snapshot())
-    found = export.everything(rows, draws, slots, chain.rng) | ({"cells": cells} if cells else {})
-    truncated = export.is_truncated(mixture, draws, slots, chain.rng)
-    return found, export.statistics(rows, draws) | {"truncated": truncated}
-
-
 # Ties in competence go to the earliest, and PyMC's categorical sampler would tie for the labels.
-STEP_METHODS.insert(0, MixtureGibbs)
+STEP_METHODS[:0] = [MixtureGibbs, ConditionalNUTS]

@@ -18,16 +18,20 @@ _SLOW_CHECKS = 20_000  # values in a draw; PyMC's checks take one or two millise
 _PILOT_ROWS = 10_000  # K grows only as their logarithm, and `choose_truncation` adds room
 
 
-def pilot_k(mixture: Mixture) -> int:
-    """The clusters that one short chain finds, with defaults in place of the user's variables."""
-    n = mixture.shape[0]
-    rows = np.random.default_rng(0).permutation(n)[:_PILOT_ROWS]
-    pilot = replace(
+def with_defaults(mixture: Mixture) -> Mixture:
+    """The mixture with defaults in place of the user's variables, for a pilot chain."""
+    return replace(
         mixture,
-        table=mixture.table.take(rows),
         partition=DirichletProcess() if mixture.partition.variables else mixture.partition,
         prior=mixture.prior.given(**dict.fromkeys(mixture.prior.variables)),
     )
+
+
+def pilot_k(mixture: Mixture) -> int:
+    """The clusters that one short chain finds."""
+    n = mixture.shape[0]
+    rows = np.random.default_rng(0).permutation(n)[:_PILOT_ROWS]
+    pilot = replace(with_defaults(mixture), table=mixture.table.take(rows))
     run = Run(pilot, {"tune": 0, "chains": 1, "cores": 1, "seed": 0})
     run.advance(10)
     return max(len(draw.sizes) for draw in run.workers[0].draws)

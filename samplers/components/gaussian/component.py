@@ -45,7 +45,7 @@ class Gaussian(GaussianState, Component):
                 parameters.note_mean_noise(self, k)
             parameters.draw_covariance(self, rng, k, drawn[k])
         if self.shared_rotation:
-            update_rotation(self, rng, self.rotation, 0, K)
+            update_rotation(self, rng, self.rotation, 0, K, False)
         if self.shared_volume:
             shared.draw_volume(self, rng, K)
         if not self.own_matrix:
@@ -53,7 +53,7 @@ class Gaussian(GaussianState, Component):
         if self.own_volume:
             shared.trade_size(self, rng, K)
         if prior.of_spread.learned:
-            draw_spread(self, rng, K)
+            draw_spread(self, rng, K, False)
         shared.refresh(self)
         for k in range(K):
             parameters.draw_mean(self, rng, k, drawn[k])

@@ -27,7 +27,7 @@ def order_of_axes(g: GaussianState, sizes: ndarray) -> Any:
 
 
 @cache
-def _fields(family: Family) -> tuple[list[str], list[str]]:
+def stored_fields(family: Family) -> tuple[list[str], list[str]]:
     """The arrays that this family has: of each cluster, and shared."""
     own = {"means": True, "matrix_roots": family.own_matrix, "matrix_sizes": family.shared_volume}
     own |= {"volumes": family.own_volume, "rotations": family.own_rotation}
@@ -37,7 +37,7 @@ def _fields(family: Family) -> tuple[list[str], list[str]]:
 
 def copy_parameters(g: GaussianState, K: int, order: Any) -> Parameters:
     """Those of the first `K` clusters, and all that an empty one is drawn from."""
-    prior, (own, shared) = g.prior, _fields(g.family)
+    prior, (own, shared) = g.prior, stored_fields(g.family)
     kept: Parameters = {"mean": prior.mean.copy(), "scale": prior.scale.copy()}
     kept["kappa"], kept["dof"], kept["volume"] = prior.kappa, prior.dof, g.volume
     for name in own:

@@ -28,10 +28,12 @@ def spread_posterior(g: GaussianState, K: int, j: int) -> tuple[float, float]:
 
 
 @kernel
-def draw_spread(g: GaussianState, rng: Generator, K: int) -> None:
+def draw_spread(g: GaussianState, rng: Generator, K: int, backwards: bool) -> None:
     """Update one column at a time, or all as one for a sphere."""
     prior, d = g.prior, len(g.gap)
-    for j in range(1 if g.spherical else d):
+    count = 1 if g.spherical else d
+    for position in range(count):
+        j = count - 1 - position if backwards else position
         shape, rate = spread_posterior(g, K, j)
         value = gamma(rng, shape) / rate
         accepted, growth = value > _SMALLEST_SPREAD, (value / prior.spread[j]) ** (1 / d)

@@ -51,19 +51,27 @@ def draw_covariance(g: GaussianState, rng: Generator, k: int, mirror: bool) -> N
         evidence.set_matrix_squares(g, k)
         shapes.update(g, rng, k)
     if g.own_rotation:
-        rotations.update_rotation(g, rng, g.rotations[k], k, k + 1)
+        rotations.update_rotation(g, rng, g.rotations[k], k, k + 1, False)
 
 
 @kernel
-def draw_mean(g: GaussianState, rng: Generator, k: int, mirror: bool) -> None:
-    """Assemble cluster `k`'s covariance from its parts, and draw its mean."""
-    root, mean, noise = g.roots[k], g.means[k], g.gap
+def assemble(g: GaussianState, k: int) -> None:
+    """Make cluster `k`'s covariance from its parts."""
+    root = g.roots[k]
     if g.own_rotation or g.shared_rotation:
         on_axes = g.rotation_scratch.roots[k]
         rotations.set_unrotated_root(g, k, on_axes)
         givens.rotated_root(on_axes, g.rotations[k] if g.own_rotation else g.rotation, root)
     else:
         rotations.set_unrotated_root(g, k, root)
+    g.log_peaks[k] = normal.log_peak(root)
+
+
+@kernel
+def draw_mean(g: GaussianState, rng: Generator, k: int, mirror: bool) -> None:
+    """Assemble cluster `k`'s covariance, and draw its mean."""
+    root, mean, noise = g.roots[k], g.means[k], g.gap
+    assemble(g, k)
     width = 1.0 / math.sqrt(g.prior.kappa + g.precision[k])
     for j in range(len(mean)):
         noise[j] = width * (-g.mean_noise[k, j] if mirror else variates.normal(rng))
@@ -72,7 +80,6 @@ def draw_mean(g: GaussianState, rng: Generator, k: int, mirror: bool) -> None:
     for j in range(len(mean)):
         mean[j] += noise[j]
     band.multiply(root, mean, g.centers[k])
-    g.log_peaks[k] = normal.log_peak(root)
 
 
 @kernel

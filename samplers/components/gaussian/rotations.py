@@ -38,12 +38,17 @@ def view_from_axes(g: GaussianState, rotation: ndarray, start: int, stop: int) -
 
 
 @kernel
-def update_rotation(g: GaussianState, rng: Generator, axes: ndarray, start: int, stop: int) -> None:
+def update_rotation(
+    g: GaussianState, rng: Generator, axes: ndarray, start: int, stop: int, backwards: bool
+) -> None:
     """Gibbs update of the rotation `axes` that clusters `start` to `stop` share, plane by plane."""
     view_from_axes(g, axes, start, stop)
     squares, roots = g.rotation_scratch.squares[start:stop], g.rotation_scratch.roots[start:stop]
-    for j in range(len(axes)):
-        for m in range(j + 1, len(axes)):
+    d = len(axes)
+    for outer in range(d):
+        j = d - 1 - outer if backwards else outer
+        for inner in range(j + 1, d):
+            m = d + j - inner if backwards else inner
             along, across = givens.best_direction(squares, roots, j, m)
             deviation = von_mises(rng, math.sqrt(along * along + across * across))
             givens.rotate_axes(axes, squares, j, m, 0.5 * (math.atan2(across, along) + deviation))

@@ -72,6 +72,7 @@ class GaussianState(Moments):
     log_peaks = array("slots")
     predictive: Predictive
     conditional: Conditional
+    posterior_means = array("slots", "d")  # the centres of their conditionals, which `slots` sets
     cell_sds = array("slots", "d")  # of each cell, given the rest of its row
 
     # scratch

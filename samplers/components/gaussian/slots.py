@@ -1,0 +1,135 @@
+"""Kernels for a chain that holds the parameters of all `count` slots, with the empty ones last."""
+
+import math
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+from parsimix.numerics import band, entry, kernel, normal, wishart
+from parsimix.numerics.variates import below, log_gamma_density, uniform
+from parsimix.samplers.components.gaussian import evidence, parameters, rotations, shapes, shared
+from parsimix.samplers.components.gaussian.hyperparameters import draw_dof, draw_kappa, draw_spread
+from parsimix.samplers.components.gaussian.state import GaussianState
+from parsimix.samplers.engine import Stream
+from parsimix.samplers.partition import Partition
+
+# Tasks. Draws are given the rows, and so from the prior in an empty slot.
+DRAW_COVARIANCES, DRAW_MEANS, MEASURE, LEARN_FROM_SLOTS = range(4)
+# What `MEASURE` finds for each slot. A covariance's density is that of its own parts.
+MEAN_PRIOR, MEAN_POSTERIOR, COVARIANCE_PRIOR, COVARIANCE_POSTERIOR = range(4)
+_KAPPA, _SPREAD, _DOF, _MATRIX, _VOLUME, _SIZE, _ROTATION, _SHAPES, _ROTATIONS = range(9)
+
+
+def updates_of(g: GaussianState) -> ndarray:
+    """The updates that this family and prior have, besides those of conjugate parts."""
+    prior = g.prior
+    learned = prior.of_kappa.learned, prior.of_spread.learned, prior.of_dof.learned
+    parts = not g.own_matrix, g.shared_volume, g.own_volume, g.shared_rotation
+    return np.flatnonzero([*learned, *parts, g.shared_volume, g.own_rotation])
+
+
+@kernel
+def _update(g: GaussianState, rng: Generator, partition: Partition, kind: int) -> None:
+    """One update, reversible once the conjugate parts are forgotten. A scan may go either way."""
+    K, backwards = partition.K, uniform(rng) < 0.5
+    for k in range(K):
+        parameters.draw(g, rng, k)
+    if kind == _KAPPA:
+        draw_kappa(g, rng, K)
+    elif kind == _SPREAD:
+        draw_spread(g, rng, K, backwards)
+    elif kind == _DOF:
+        draw_dof(g, rng, partition)
+    elif kind == _MATRIX:
+        shared.draw_matrix(g, rng, K)
+    elif kind == _VOLUME:
+        shared.draw_volume(g, rng, K)
+    elif kind == _SIZE:
+        shared.trade_size(g, rng, K)
+    elif kind == _ROTATION:
+        rotations.update_rotation(g, rng, g.rotation, 0, K, backwards)
+    else:
+        for k in range(K):
+            if kind == _SHAPES:
+                evidence.set_matrix_squares(g, k)
+                shapes.update(g, rng, k)
+            else:
+                rotations.update_rotation(g, rng, g.rotations[k], k, k + 1, backwards)
+    shared.refresh(g)
+
+
+@kernel
+def _draw_empty(g: GaussianState, rng: Generator, k: int) -> None:
+    """The parts of an empty slot's covariance that are not conjugate."""
+    if g.own_rotation:
+        rotations.propose(g, rng, k, True)  # with no rows it is uniform
+    if g.shared_volume:
+        root = g.matrix_roots[k]
+        band.copy(g.prior.scale, root)
+        band.to_root(root)
+        wishart.draw_root(rng, g.spherical, g.prior.dof, root)
+        band.combine(math.exp(-band.log_determinant(root) / len(root)), root, 0.0, root, root)
+
+
+@kernel
+def _log_mean(g: GaussianState, k: int, center: ndarray, rows: float) -> float:
+    for j in range(len(center)):
+        g.gap[j] = g.means[k, j] - center[j]
+    distance = band.multiply(g.roots[k], g.gap, g.white)
+    return normal.log_peak(g.roots[k]) + 0.5 * (len(center) * math.log(rows) - rows * distance)
+
+
+@kernel
+def _measure(g: GaussianState, k: int, out: ndarray) -> None:
+    prior, work = g.prior, g.pooled_squares
+    parameters.assemble(g, k)
+    band.multiply(g.roots[k], g.means[k], g.centers[k])
+    out[MEAN_PRIOR] = _log_mean(g, k, prior.mean, prior.kappa)
+    evidence.posterior_mean(g, k, g.posterior_means[k])
+    out[MEAN_POSTERIOR] = _log_mean(g, k, g.posterior_means[k], prior.kappa + g.precision[k])
+    out[COVARIANCE_PRIOR] = out[COVARIANCE_POSTERIOR] = 0.0
+    if g.own_volume:
+        half = 0.5 * prior.dof
+        out[COVARIANCE_PRIOR] = log_gamma_density(1.0 / g.volumes[k], half, half)
+    elif g.own_matrix:
+        root, own = g.shape_scratch.root, g.matrix_roots[k]
+        band.combine(1.0 / math.sqrt(g.matrix_sizes[k]), own, 0.0, own, root)
+        out[COVARIANCE_PRIOR] = wishart.log_density(g.spherical, prior.dof, prior.scale, root, work)
+        if not g.shared_volume:
+            dof, scale = evidence.own_matrix_posterior(g, k), g.matrix_squares
+            out[COVARIANCE_POSTERIOR] = wishart.log_density(g.spherical, dof, scale, root, work)
+
+
+@entry
+def run(
+    g: GaussianState, partition: Partition, stream: Stream, task: int, start: int, out: ndarray
+) -> float:
+    """Do `task` for the slots from `start`; `out` is (count, 4). Returns the shared log prior."""
+    rng, count = stream.rng, len(out)
+    shared.refresh(g)
+    for k in range(partition.K, count):
+        g.clear(k)
+    if task == LEARN_FROM_SLOTS:  # Gibbs, given the empty slots too
+        if g.prior.of_spread.learned:
+            draw_spread(g, rng, count, False)
+        if g.prior.of_kappa.learned:
+            draw_kappa(g, rng, count)
+    for k in range(start, count):
+        if task == DRAW_COVARIANCES:
+            if k >= partition.K:
+                _draw_empty(g, rng, k)
+            parameters.draw_conjugate(g, rng, k, False)
+        elif task == DRAW_MEANS:
+            parameters.draw_mean(g, rng, k, False)
+        elif task == MEASURE:
+            _measure(g, k, out[k])
+    return shared.log_shared_prior(g)
+
+
+@entry
+def update(g: GaussianState, partition: Partition, stream: Stream, kinds: ndarray, n: int) -> None:
+    """Make `n` updates, each of a kind picked at random, which together are reversible."""
+    shared.refresh(g)
+    for _ in range(n):
+        _update(g, stream.rng, partition, kinds[below(stream.rng, len(kinds))])

@@ -1,0 +1,1 @@
+"""Sampling a mixture whose labels or components enter other terms of a model."""

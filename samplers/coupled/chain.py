@@ -1,0 +1,268 @@
+"""A chain whose target is the conjugate mixture times whatever else a model says of it.
+
+Runs of the compiled moves that are reversible for the mixture alone serve as proposals. The
+Metropolis-Hastings ratio is then that of the rest: the user's terms, the user's prior of the
+components over the conjugate one, and the weight of the seats. Terms in each row's label would
+defeat that test, so the moves take them in, as `Outcomes`.
+"""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy import ndarray
+
+from parsimix.models.components.covariances import own_variables
+from parsimix.samplers import engine
+from parsimix.samplers.chain import Chain, Draw
+from parsimix.samplers.components.gaussian import export, slots
+from parsimix.samplers.coupled.seating import reseat, seat_by_outcomes
+from parsimix.samplers.coupled.state import State
+
+# Iterations in each run of a draw. Long runs go further, and short ones pass stricter terms.
+_RUNS, _CHEAP_RUNS = (1, 2, 4), (1, 1, 1, 1, 2, 2)
+_UPDATES = 3  # of each hyperparameter and shared part in a draw, on average
+_EMPTY_GROUPS = 4  # empty slots are many and matter little, so they are tested in groups
+
+Values = Mapping[str, ndarray]
+
+
+class OwnPrior(Protocol):
+    """The user's prior of the components, in standard units."""
+
+    reads: Collection[str]
+
+    def draw(self) -> tuple[ndarray, ndarray | None]:
+        """A mean for every slot and, if each has a covariance from this prior, its root."""
+
+    def log_densities(self, values: Values) -> tuple[ndarray, Any]:
+        """Of each mean, and of each covariance or the shared one; None if those are conjugate."""
+
+
+class Target(NamedTuple):
+    """The rest of a model, given its other variables. Slots and rows are in the model's order."""
+
+    outcomes: ndarray | None = None  # each row's log-likelihood in each slot
+    log_terms: Callable[[Values], float] | None = None
+    reads: Collection[str] = ()  # the mixture's variables that `log_terms` needs
+    prior: OwnPrior | None = None
+
+
+class CoupledChain:
+    """Drives a warm `chain`, and holds the parameters of all `count` slots in it."""
+
+    def __init__(self, chain: Chain, count: int) -> None:
+        self.chain, self.rng, self.seats = chain, chain.rng, np.arange(count)
+        self.g, self._densities = chain.component, np.zeros((count, 4))
+        self._updates = slots.updates_of(self.g)
+        self.target = Target()
+        self.possible = True  # whether the state has any density
+        chain.sampler.set_capacity(count)
+        chain.sampler.blocked_sweep.plain = True
+        self._redraw()
+
+    def advance(self, target: Target) -> None:
+        """Make one draw."""
+        self.target = target
+        self._reads = {*target.reads, *(target.prior.reads if target.prior else ())}
+        self._explicit = bool(self._reads - {"labels"})  # or else parameters can wait to the end
+        self.chain.advance(moves=self._draw)
+
+    def set_means(self, means: ndarray) -> None:
+        """Take the model's means, by slot and in the data's units."""
+        mixture = self.chain.mixture
+        self.g.means[: len(means)] = (means[self.seats] - mixture.center) / mixture.scale
+
+    def snapshot(self, learn: bool) -> tuple[Draw, ndarray]:
+        """Renumber the slots and copy the state out; also give each slot's old number.
+
+        Other steps may be tuned to those numbers, so only while they `learn` may history decide.
+        """
+        chain, count = self.chain, len(self.seats)
+        chain.numbering.learning = learn
+        draw, sources = chain.snapshot(parameters=False), np.empty(count, np.int64)
+        empty = np.ones(count, bool)
+        empty[draw.slots] = False
+        seats = np.concatenate([draw.slots, self.rng.permutation(np.flatnonzero(empty))])
+        sources[seats], self.seats = self.seats, seats
+        stored = export.copy_parameters(self.g, count, export.order_of_axes(self.g, draw.sizes))
+        return draw._replace(parameters=stored, seats=seats), sources
+
+    def _draw(self) -> None:
+        chain, outcomes, seating = self.chain, self.chain.clusters.outcomes, 0.0
+        if self.target.outcomes is not None:
+            outcomes.tabulate(self.target.outcomes[chain.rows.order])
+            chain.run(engine.RECOUNT)
+            seating = seat_by_outcomes(chain.clusters, self.rng, self.seats)[1]
+        self._state = self._measure(self.seats, seating)
+        for iterations in _RUNS if self._explicit else _CHEAP_RUNS:
+            self.move_partition(engine.COLLAPSED, iterations)
+        self.move_shared(hold=False)
+        if self._explicit:
+            self.move_partition(engine.CONDITIONAL, 1)
+            self.move_shared(hold=True)
+            self.move_slots(means=True, covariances=True)
+            either = self.rng.random() < 0.5
+            self.move_slots(means=either, covariances=not either)
+            self._run(slots.LEARN_FROM_SLOTS)
+        else:
+            self._redraw()
+        self.seats, self.possible = self._state.seats, self._state.terms > -math.inf
+        if chain.rows.cell_period:
+            outcomes.choice[: len(self.seats)] = self.seats
+            chain.run(engine.DRAW_CELLS if "labels" in self._reads else engine.DRAW_INCOMPLETE)
+        outcomes.count = 0
+        chain.run(engine.SCORE)
+
+    def move_partition(self, task: int, iterations: int) -> None:
+        """Propose a run of moves, which forgets the clusters' parameters if it is `COLLAPSED`."""
+        chain, old, collapsed = self.chain, self._state, task == engine.COLLAPSED
+        chain.run(task, iterations)
+        if self.target.outcomes is None:
+            seats, seating = reseat(old.seats, old.K, chain.n_clusters, self.rng), 0.0
+        else:
+            seats, seating = seat_by_outcomes(chain.clusters, self.rng)
+        if self._explicit:
+            self._redraw(0 if collapsed else chain.n_clusters)
+            old.keep_empties(chain, seats)
+        new = self._measure(seats, seating)
+        self._test(new, lambda s: _of_clusters(s, s.excess + collapsed * s.mismatch), True)
+
+    def move_shared(self, hold: bool) -> None:
+        """Propose hyperparameters and the parts that do not integrate out.
+
+        Either every slot is then drawn afresh, or all means and empty slots `hold` their values.
+        """
+        chain, old, kinds = self.chain, self._state, self._updates
+        if not len(kinds):
+            return
+        slots.update(self.g, chain.clusters, chain.stream, kinds, hold or _UPDATES * len(kinds))
+        if self._explicit:
+            self._redraw()
+        if hold:
+            old.keep_empties(chain, old.seats)
+            self.g.means[: old.K] = old.own["means"][: old.K]
+
+        def log_weight(s: State) -> float:
+            held = s.mean_posterior[: s.K].sum() + s.prior[s.K :].sum() if hold else 0.0
+            return _of_clusters(s, s.excess + s.mismatch) + held
+
+        self._test(self._measure(old.seats, old.seating), log_weight, False)
+
+    def move_slots(self, means: bool, covariances: bool) -> None:
+        """Propose for each slot in turn: both afresh, its covariance, or a step of its mean."""
+        old, (K, count), rng = self._state, (self._state.K, len(self.seats)), self.rng
+        if covariances and not means and len(old.own) == 1:
+            return  # no cluster has a part of its own
+        if covariances:
+            self._redraw()
+        if not means:
+            self.g.means[:count] = old.own["means"]
+        elif not covariances:  # Crank and Nicolson's step keeps the conjugate posterior
+            self._run(slots.DRAW_MEANS)
+            center, step = self.g.posterior_means[:K], 0.03 ** rng.random((K, 1))
+            noise, gap = self.g.means[:K] - center, old.own["means"][:K] - center
+            self.g.means[:K] = center + np.sqrt(1 - step**2) * gap + step * noise
+        new = self._measure(old.seats, old.seating, terms=False)
+        gains = np.zeros(count)
+        for sign, s in ((1, new), (-1, old)):
+            gains[:K] += sign * (s.excess + s.mismatch + (not means) * s.mean_posterior)[:K]
+        groups = [[k] for k in range(K)]
+        if means and covariances:
+            groups += np.array_split(K + rng.permutation(count - K), _EMPTY_GROUPS)
+        taken = self._test_in_turn(new, gains, [groups[i] for i in rng.permutation(len(groups))])
+        for name, values in old.own.items():
+            getattr(self.g, name)[:count][~taken] = values[~taken]
+        self._state = self._measure(old.seats, old.seating)
+
+    def _test_in_turn(self, new: State, gains: ndarray, groups: list[Any]) -> ndarray:
+        """Which slots take their `new` parameters."""
+        old, log_terms, taken = self._state, self.target.log_terms, np.zeros(len(gains), bool)
+        values, terms = old.values, old.terms
+        own = own_variables(self.chain.mixture.family) & set(self.target.reads)
+        for group, threshold in zip(groups, -self.rng.exponential(size=len(groups)), strict=True):
+            tried, seats = values | {name: values[name].copy() for name in own}, old.seats[group]
+            for name in own:
+                tried[name][seats] = new.values[name][seats]
+            tried_terms = log_terms(tried) if log_terms and own else terms
+            if terms == -math.inf or threshold < tried_terms - terms + gains[group].sum():
+                values, terms, taken[group] = tried, tried_terms, True
+        return taken
+
+    def _test(self, new: State, log_weight: Callable[[State], float], moved_rows: bool) -> None:
+        old = self._state
+        before, after = (s.seating + s.terms + s.shared_excess + log_weight(s) for s in (old, new))
+        if before == -math.inf or -self.rng.exponential() < after - before:
+            self._state = new
+        else:
+            old.restore(self.chain, moved_rows)
+            if self._explicit:
+                self._run(slots.MEASURE)
+
+    def _run(self, task: int, start: int = 0) -> float:
+        return slots.run(
+            self.g, self.chain.clusters, self.chain.stream, task, start, self._densities
+        )
+
+    def _prior_shares(self) -> ndarray:
+        """How often each slot's covariance is proposed from the user's prior.
+
+        A few rows hardly narrow that prior, and the conjugate one may be unlike it.
+        """
+        shares = np.ones(len(self.seats))
+        shares[: self.chain.n_clusters] = 1 / (1 + (self.chain.sizes / 2) ** 2)
+        return shares
+
+    def _redraw(self, start: int = 0) -> None:
+        """Draw the slots from `start` given their rows, and so the empty ones from the prior."""
+        K, count = self.chain.n_clusters, len(self.seats)
+        self._run(slots.DRAW_COVARIANCES, start)
+        means, roots = self.target.prior.draw() if self.target.prior else (None, None)
+        if roots is not None:
+            chosen = start + np.flatnonzero((self.rng.random(count) < self._prior_shares())[start:])
+            self.g.matrix_roots[chosen] = roots[chosen]
+        self._run(slots.DRAW_MEANS, start)
+        if means is not None:
+            self.g.means[K:count] = means[K:]
+
+    def _measure(self, seats: ndarray, seating: float, terms: bool = True) -> State:
+        """The chain's state with these `seats`, and all that weighs it."""
+        state, target = State.of(self.chain, seats), self.target
+        state.seating, state.values = seating, self._values(seats)
+        if terms and target.log_terms:
+            state.terms = target.log_terms(state.values)
+        if not self._explicit:
+            return state
+        shared = self._run(slots.MEASURE)
+        mean, state.mean_posterior, covariance, posterior = self._densities.T.copy()
+        state.prior = conjugate = mean + covariance
+        if target.prior:
+            mean, theirs = target.prior.log_densities(state.values)
+            if theirs is not None and self.g.own_matrix:
+                covariance, shares = theirs[seats], self._prior_shares()
+                with np.errstate(divide="ignore"):
+                    odds = np.log(shares) + covariance - posterior
+                    state.mismatch = -np.logaddexp(np.log1p(-shares), odds)
+            elif theirs is not None:
+                state.shared_excess = theirs - shared
+            state.prior = mean[seats] + covariance
+        state.excess = state.prior - conjugate
+        return state
+
+    def _values(self, seats: ndarray) -> dict[str, ndarray]:
+        """Those of the model's variables that the target reads."""
+        chain, mixture, found = self.chain, self.chain.mixture, {}
+        if self._reads - {"labels", "means"}:
+            stored = export.copy_parameters(self.g, len(seats), np.arange(chain.rows.d))
+            every = export.to_variables(mixture, [stored], (0, seats), len(seats), self.rng)
+            found = {name: np.asarray(every[name][0]) for name in self._reads - {"labels"}}
+        elif self._explicit:
+            found["means"] = mixture.center + mixture.scale * self.g.means[np.argsort(seats)]
+        if "labels" in self._reads:
+            found["labels"] = seats[chain.clusters.labels[chain.rows.position]]
+        return found
+
+
+def _of_clusters(state: State, by_slot: Any) -> float:
+    return by_slot[: state.K].sum() if np.ndim(by_slot) else 0.0
