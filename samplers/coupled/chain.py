@@ -17,12 +17,13 @@ from parsimix.models.components.covariances import own_variables
 from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain, Draw
 from parsimix.samplers.components.gaussian import export, slots
-from parsimix.samplers.coupled.seating import reseat, seat_by_outcomes
+from parsimix.samplers.coupled.seating import Offer, reseat
 from parsimix.samplers.coupled.state import State
 
 # Iterations in each run of a draw. Long runs go further, and short ones pass stricter terms.
 _RUNS, _CHEAP_RUNS = (1, 2, 4), (1, 1, 1, 1, 2, 2)
 _UPDATES = 3  # of each hyperparameter and shared part in a draw, on average
+_SPARE_OFFERS = 12
 _EMPTY_GROUPS = 4  # empty slots are many and matter little, so they are tested in groups
 
 Values = Mapping[str, ndarray]
@@ -43,7 +44,7 @@ class OwnPrior(Protocol):
 class Target(NamedTuple):
     """The rest of a model, given its other variables. Slots and rows are in the model's order."""
 
-    outcomes: ndarray | None = None  # each row's log-likelihood in each slot
+    outcomes: Callable[[ndarray], ndarray] | None = None  # each row's log-likelihood in some slots
     log_terms: Callable[[Values], float] | None = None
     reads: Collection[str] = ()  # the mixture's variables that `log_terms` needs
     prior: OwnPrior | None = None
@@ -57,6 +58,7 @@ class CoupledChain:
         self.g, self._densities = chain.component, np.zeros((count, 4))
         self._updates = slots.updates_of(self.g)
         self.target = Target()
+        self.offered = 2.0 * chain.n_clusters + _SPARE_OFFERS  # slots, in most draws
         self.possible = True  # whether the state has any density
         chain.sampler.set_capacity(count)
         chain.sampler.blocked_sweep.plain = True
@@ -81,6 +83,8 @@ class CoupledChain:
         """
         chain, count = self.chain, len(self.seats)
         chain.numbering.learning = learn
+        if learn:
+            self.offered += (2 * chain.n_clusters + _SPARE_OFFERS - self.offered) / 20
         draw, sources = chain.snapshot(parameters=False), np.empty(count, np.int64)
         empty = np.ones(count, bool)
         empty[draw.slots] = False
@@ -92,9 +96,10 @@ class CoupledChain:
     def _draw(self) -> None:
         chain, outcomes, seating = self.chain, self.chain.clusters.outcomes, 0.0
         if self.target.outcomes is not None:
-            outcomes.tabulate(self.target.outcomes[chain.rows.order])
+            self._offer = Offer(self.seats, chain.n_clusters, int(self.offered), self.rng)
+            outcomes.tabulate(self.target.outcomes(self._offer.slots)[chain.rows.order])
             chain.run(engine.RECOUNT)
-            seating = seat_by_outcomes(chain.clusters, self.rng, self.seats)[1]
+            seating = self._offer.log_weight(chain.clusters)
         self._state = self._measure(self.seats, seating)
         for iterations in _RUNS if self._explicit else _CHEAP_RUNS:
             self.move_partition(engine.COLLAPSED, iterations)
@@ -110,7 +115,8 @@ class CoupledChain:
             self._redraw()
         self.seats, self.possible = self._state.seats, self._state.terms > -math.inf
         if chain.rows.cell_period:
-            outcomes.choice[: len(self.seats)] = self.seats
+            if outcomes.count:
+                outcomes.choice[: len(self.seats)] = self._offer.position[self.seats]
             chain.run(engine.DRAW_CELLS if "labels" in self._reads else engine.DRAW_INCOMPLETE)
         outcomes.count = 0
         chain.run(engine.SCORE)
@@ -122,7 +128,7 @@ class CoupledChain:
         if self.target.outcomes is None:
             seats, seating = reseat(old.seats, old.K, chain.n_clusters, self.rng), 0.0
         else:
-            seats, seating = seat_by_outcomes(chain.clusters, self.rng)
+            seats, seating = self._offer.seat(chain.clusters, self.rng)
         if self._explicit:
             self._redraw(0 if collapsed else chain.n_clusters)
             old.keep_empties(chain, seats)
@@ -193,7 +199,8 @@ class CoupledChain:
     def _test(self, new: State, log_weight: Callable[[State], float], moved_rows: bool) -> None:
         old = self._state
         before, after = (s.seating + s.terms + s.shared_excess + log_weight(s) for s in (old, new))
-        if before == -math.inf or -self.rng.exponential() < after - before:
+        escapes = before == -math.inf and new.seating > -math.inf
+        if escapes or -self.rng.exponential() < after - before:
             self._state = new
         else:
             old.restore(self.chain, moved_rows)

@@ -9,6 +9,8 @@ from numpy import ndarray
 
 from parsimix.samplers.clusters import Clusters
 
+_WHOLE_OFFERS = 0.05  # of the draws; each costs several of the others
+
 
 def reseat(seats: ndarray, before: int, after: int, rng: np.random.Generator) -> ndarray:
     """Seat `after` clusters at random where `before` were, taking or leaving slots at random.
@@ -20,22 +22,44 @@ def reseat(seats: ndarray, before: int, after: int, rng: np.random.Generator) ->
     return pool
 
 
-def seat_by_outcomes(
-    clusters: Clusters, rng: np.random.Generator, seats: ndarray | None = None
-) -> tuple[ndarray, float]:
-    """Draw seats, unless they are given, and return them with their log importance weight.
+class Offer:
+    """The `slots` whose outcomes one draw tabulates: the clusters' own, then random empty ones.
 
-    The moves let clusters share a slot's values. Here each in turn, from the largest, picks among
-    the slots that are left. The weight is the share of its posterior that those slots hold.
+    Given any set of a fixed `size`, seats within it are again equally likely. So a chain with no
+    more clusters than that is offered such a set. One with more is offered every slot, but must
+    keep more. Only an occasional offer without conditions leads from one side to the other.
     """
-    K, sums, fresh = clusters.K, clusters.outcomes.sums, seats is None
-    seats = np.empty(sums.shape[1], np.int64) if seats is None else seats
-    labels, sizes = clusters.labels[: clusters.data.n], clusters.n_rows[:K]
-    return seats, _seat(sums, labels, sizes, rng.random(K * fresh), seats)
+
+    def __init__(self, seats: ndarray, K: int, size: int, rng: np.random.Generator) -> None:
+        size = len(seats) if rng.random() < _WHOLE_OFFERS else size
+        self._fewest, size = (size + 1, len(seats)) if K > size else (0, size)
+        order = np.concatenate([seats[:K], rng.permutation(seats[K:])])
+        self.slots, self._others, self.position = order[:size], order[size:], np.argsort(order)
+
+    def log_weight(self, clusters: Clusters) -> float:
+        """Of the seats that the offer was made from."""
+        return _weigh(clusters, np.zeros(0), np.arange(len(self.slots)))
+
+    def seat(self, clusters: Clusters, rng: np.random.Generator) -> tuple[ndarray, float]:
+        """Draw seats, and return them with their log importance weight.
+
+        The moves let clusters share a slot's values. Here each in turn, from the largest, picks
+        among the slots that are left. The weight is the share of its posterior that those hold.
+        """
+        chosen, log_weight = np.arange(len(self.slots)), -np.inf
+        if self._fewest <= clusters.K <= len(chosen):
+            log_weight = _weigh(clusters, rng.random(clusters.K), chosen)
+        return np.concatenate([self.slots[chosen], self._others]), log_weight
+
+
+def _weigh(clusters: Clusters, shares: ndarray, seats: ndarray) -> float:
+    labels, sizes = clusters.labels[: clusters.data.n], clusters.n_rows[: clusters.K]
+    return _seat(clusters.outcomes.sums, labels, sizes, shares, seats)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _seat(sums: ndarray, labels: ndarray, sizes: ndarray, shares: ndarray, seats: ndarray) -> float:
+    """Weigh `seats`, which are first drawn if there are uniform `shares` for that."""
     K, count, n = len(sizes), len(seats), len(labels)
     rank = np.zeros(K, np.int64)  # ties go by the first row, so the partition alone fixes the order
     for i in range(n - 1, -1, -1):

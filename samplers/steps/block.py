@@ -23,6 +23,8 @@ from parsimix.samplers.steps.reference import settle
 from parsimix.samplers.steps.truncation import with_defaults
 from parsimix.samplers.warmup import warm_up
 
+_LONE_DRAW = 8e5  # nominal nanoseconds of moves, which outweigh exporting one draw and NUTS
+
 Draws = dict[str, Any]  # by name, with the draws on a first axis
 
 
@@ -109,11 +111,14 @@ class Block:
         """
         self.read_data(point)
         draws, cells, theirs, chain = [], [], {}, self.chain
+        iterations = chain.schedule.iterations
+        if self.mark.tensor:
+            iterations = max(iterations, round(_LONE_DRAW / chain.schedule.work))
         for _ in range(count):
             if self._coupled:
                 draw, sources = self._advance_coupled(self._coupled, point, tune)
             else:
-                chain.advance()
+                chain.advance(iterations)
                 if self.rows.cell_period:
                     chain.run(engine.DRAW_CELLS)  # PyMC checks even those that moves seldom draw
                 draw = chain.snapshot()

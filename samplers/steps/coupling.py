@@ -49,7 +49,7 @@ class Coupling:
 
     def target(self, point: Point) -> Target:
         """What the model says of the mixture, given its other variables at `point`."""
-        outcomes = self._table.log_odds(point) if self._table else None
+        outcomes = partial(self._table.log_odds, point) if self._table else None
         log_total = partial(self._log_total, point) if self._total else None
         return Target(outcomes, log_total, self.reads)
 

@@ -45,9 +45,12 @@ class LabelTable:
         self._tolerance = 1000 * np.finfo(config.floatX).eps  # for the order of a long sum
         self._owners = np.empty(0, dtype=int)
 
-    def log_odds(self, point: Point) -> np.ndarray:
-        """Of each label, flattened, taking each value: (labels, count)."""
-        self._table = table = self._tabulate(point)
+    def log_odds(self, point: Point, values: np.ndarray | None = None) -> np.ndarray:
+        """Of each label, flattened, taking each value: (labels, count).
+
+        If only some `values` are wanted, they must include those that the labels have.
+        """
+        table = self._tabulate(point, values)
         self._assign_owners(point)
         log_odds = self._owned @ table.T
         if not (np.isfinite(log_odds.max(axis=1)).all() and np.isfinite(table.max(axis=0)).all()):
@@ -61,7 +64,7 @@ class LabelTable:
     def verify(self, point: Point, labels: np.ndarray) -> None:
         """Refuse unless the last table gives the terms at these `labels`."""
         # An unowned element is the same in every row of the table, so any label serves for it.
-        predicted = self._table[labels[self._owners], np.arange(len(self._owners))]
+        predicted = self._table[self._row_of[labels[self._owners]], np.arange(len(self._owners))]
         agree = self._same(self._evaluate(point, labels), predicted)
         if not agree.all():
             self._refuse(agree.argmin())
@@ -74,7 +77,7 @@ class LabelTable:
         # Components are often identical at the start, which hides what depends on the labels.
         for reach in np.linspace(0, 1, _PROBE_POINTS):
             point = jittered(start, reach, rng)
-            self._table = table = self._tabulate(point)
+            table = self._tabulate(point)
             if not np.array_equal(np.isfinite(table), possible):
                 continue  # one invalid parameter voids a whole term, which looks like coupling
             self._assign_owners(point)
@@ -91,17 +94,20 @@ class LabelTable:
         _, *terms = self._function({**point, self.name: labels.reshape(point[self.name].shape)})
         return np.concatenate(terms)
 
-    def _tabulate(self, point: Point) -> np.ndarray:
-        """Give t[k, e], the elements' values when every label is k."""
+    def _tabulate(self, point: Point, values: np.ndarray | None = None) -> np.ndarray:
+        """Give and keep t[k, e], the elements' values when every label is ``values[k]``."""
         labels = np.zeros_like(point[self.name])
         point = {**point, self.name: labels}
         count, *terms = self._function(point)
         self._ends = np.cumsum([len(term) for term in terms])
-        table = np.empty((count, self._ends[-1]))
-        for k, row in enumerate(table):
-            labels.fill(k)
-            np.concatenate(self._function(point)[1:] if k else terms, out=row)
-        return table
+        self._values = np.arange(count) if values is None else values
+        self._row_of = np.zeros(count, int)
+        self._row_of[self._values] = np.arange(len(self._values))
+        self._table = np.empty((len(self._values), self._ends[-1]))
+        for value, row in zip(self._values, self._table, strict=True):
+            labels.fill(value)
+            np.concatenate(self._function(point)[1:] if value else terms, out=row)
+        return self._table
 
     def _assign_owners(self, point: Point) -> None:
         """Find the owner of each element that is seen to vary for the first time."""
@@ -126,7 +132,7 @@ class LabelTable:
         positions = np.arange(point[self.name].size)
         owners = np.zeros(len(elements), dtype=int)
         for bit in range((len(positions) - 1).bit_length()):
-            values = self._evaluate(point, k * ((positions >> bit) & 1))
+            values = self._evaluate(point, self._values[k * ((positions >> bit) & 1)])
             owners |= self._same(values[elements], values_at_k).astype(int) << bit
         if owners.max() >= len(positions):
             self._refuse(elements[owners.argmax()])
