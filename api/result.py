@@ -21,6 +21,7 @@ from parsimix.selection.evidence import Estimate, log_evidence
 from parsimix.selection.stopping import sample_groups
 from parsimix.storage import Result
 from parsimix.summaries import report
+from parsimix.summaries.by_hand import clustering_of_labels
 from parsimix.summaries.clusters import counts
 from parsimix.summaries.clusters import point_partition as point
 from parsimix.summaries.clusters.clustering import Clustering
@@ -75,6 +76,22 @@ class Fit:
             self.idata = make_idata(guard_components(self._clustering.groups))
         checked(self)
 
+    @classmethod
+    def from_labels(cls, labels: Any, data: Any) -> Fit:
+        """Summarise the sampled labels of any mixture, such as one written by hand.
+
+        The result has the partitions, K, the verdict and the plots of those. It has no parameters,
+        predictions or prior.
+
+        Parameters
+        ----------
+        labels : DataArray or array of shape (chain, draw, n_rows)
+            Whole numbers, as in ``idata["posterior"]["z"]``. Two axes are read as one chain.
+        data : array-like or DataFrame of shape (n_rows, n_columns)
+            The rows that they label, for their index and for plots.
+        """
+        return checked(fit_of(clustering_of_labels(labels, data)))
+
     def _adopt(self, result: Result) -> None:
         self._clustering, self.run, self.comparison, self.interrupted = result
         self.mixture = result.clustering.mixture
@@ -82,8 +99,8 @@ class Fit:
 
     @property
     def family(self) -> str:
-        """The name of the covariance family, such as "VVV"."""
-        return self.mixture.family.name
+        """The name of the covariance family, such as "VVV"; empty for a fit `from_labels`."""
+        return "" if self.mixture.by_hand else self.mixture.family.name
 
     @property
     def columns(self) -> list[str]:
@@ -98,6 +115,7 @@ class Fit:
     @cached_property
     def model(self) -> pm.Model:
         """The PyMC model that the draws follow. PyMC reads them from ``idata["components"]``."""
+        self.mixture.check_alone("that model", "Build it again with your own code.")
         return arm_guard(build_model(self.mixture, self._clustering.draws.n_slots))
 
     @property
@@ -126,6 +144,7 @@ class Fit:
         random_seed : int or numpy.random.Generator, optional
             By default the fit's own.
         """
+        self.mixture.check_alone("the evidence", "Compare such models by their predictions.")
         settings = self.run or {"cores": None, "seed": 0}
         if random_seed is not None:
             settings = run_settings(None, 1, settings["cores"], random_seed)
@@ -189,6 +208,8 @@ class Fit:
 
         `min_size` (default 1) is as in `k_posterior`; any other value takes 1,024 simulations.
         """
+        if self.mixture.by_hand:
+            self.mixture.check()
         if min_size == 1:
             return self._clustering.prior_k.rename("prior").rename_axis("k")
         return counts.simulate_k_prior(self.mixture.partition, self.mixture.shape[0], min_size)
@@ -218,7 +239,7 @@ class Fit:
         """
         if min_size is None:
             min_size = counts.substantial_size(self._clustering.labels)
-        return counts.k_table(self._clustering.draws, self.k_prior(), min_size)
+        return counts.k_table(self._clustering.draws, self._clustering.prior_k, min_size)
 
     def partition(self, loss: str = "vi", max_clusters: int | None = None) -> np.ndarray:
         """Estimate the partition into components, as labels (n_rows,) with 0 for the largest.
@@ -241,6 +262,7 @@ class Fit:
             max_clusters = check_count("max_clusters", max_clusters, 1)
         draws, table = self._clustering.draws, self.mixture.table
         if name == "map":
+            self.mixture.check_alone("the most probable draw", "Use the loss 'vi' or 'binder'.")
             return table.for_each_row(number_by_size(draws.most_probable_labels()))
         return table.for_each_row(point.point_partition(draws.partitions, name, max_clusters))
 
@@ -318,14 +340,15 @@ class Fit:
         Its posterior holds ``weights`` and ``volumes`` (cluster), ``means`` and ``sds`` (cluster,
         data_column) and ``shapes`` (cluster, axis), largest first. A diagonal family's shapes are
         by column; the others add ``covariances`` (cluster, data_column, data_column_2) and
-        ``orientations`` (cluster, data_column, axis).
+        ``orientations`` (cluster, data_column, axis). Your own variables with ``dims="component"``
+        are there too.
         """
         return make_idata({"posterior": self._clustering.parameters.to_dataset(self.columns)})
 
     def clusters(self) -> pd.DataFrame:
         """Give one row for each cluster: ``size``, ``support``, ``weight`` and the means.
 
-        Support is the share of draws in which the cluster is distinct from all larger ones.
+        Your own variables with one number for each component follow. Support is the share of draws in which the cluster is distinct from all larger ones.
         """
         return self._clustering.table()
 
@@ -448,6 +471,7 @@ class Fit:
         max_values : int, default 25,000,000 (200 MB)
             Draws are thinned so that the log-likelihood holds no more numbers than this.
         """
+        self.mixture.check_alone("the log-likelihood", "Call pm.compute_log_likelihood on it.")
         return make_idata(pointwise_groups(self._clustering.draws, self.mixture.table, max_values))
 
     # Pictures. Each draws on `ax`, or on a new figure, and returns the axes.

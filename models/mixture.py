@@ -20,6 +20,7 @@ from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.tables.preparation import read_table
 from parsimix.tables.table import Table
 
+BY_HAND = "written by hand"  # describes the priors of a mixture that only its labels tell of
 _PLAIN_SETTINGS = ("standardize", "merge", "outliers", "kappa_limit", "embedded")
 _SAVED_BY_VALUE = {
     kind.__name__: kind
@@ -47,6 +48,8 @@ class Described(PartitionPrior):
         raise self.error()
 
     def error(self) -> ValueError:
+        if self.description == BY_HAND:
+            return ValueError("A fit made from labels alone does not know its model's prior.")
         return ValueError(
             f"The prior {self.description} was your own code or variable, which a saved file only "
             "describes. Call fit again with that prior to sample more or to get the model."
@@ -72,6 +75,11 @@ class Mixture:
         """Rows and columns being clustered."""
         n, d = self.table.values.shape
         return n, d
+
+    @property
+    def by_hand(self) -> bool:
+        """Whether nothing is known of the model, so that the family and priors mean nothing."""
+        return isinstance(self.partition, Described) and repr(self.partition) == BY_HAND
 
     @cached_property
     def center(self) -> np.ndarray:
@@ -130,6 +138,14 @@ class Mixture:
             raise ValueError(
                 f"For {self.family.name} the broad prior's scale is the data's covariance, which "
                 "is singular here. Use more rows than columns, a diagonal family or another prior."
+            )
+
+    def check_alone(self, wanted: str, way_out: str) -> None:
+        """Raise ValueError if the draws follow a larger model, which is needed for `wanted`."""
+        if self.embedded:
+            raise ValueError(
+                f"These draws follow a PyMC model of your own, so {wanted} cannot be worked out "
+                f"from the mixture alone. {way_out}"
             )
 
     def settings(self) -> dict[str, Any]:

@@ -17,6 +17,8 @@ from parsimix.models.observations.tensors import is_random, table_like
 from parsimix.models.terms import other_terms
 
 _AVERAGED = 200  # draws, whose mean stands for data that the model's variables move
+_AVERAGED_NOTE = "The data depend on the model's variables. Plots show their posterior means."
+_UNITS = ("data_center", "data_scale")
 
 Groups = dict[str, xr.Dataset]
 
@@ -48,22 +50,22 @@ def read_trace(model: pm.Model, idata: Any) -> tuple[Mixture, Groups]:
         table = table_like(mixture.table, _typical_rows(root, data, groups), random)
         if random:  # the prior was scaled before there were draws
             center, scale = (_stored(root.named_vars[mark.prefix + name], groups) for name in _UNITS)
-            table = replace(table, center=center, scale=scale)
+            table = replace(table, center=center, scale=scale, notes=(_AVERAGED_NOTE,))
         mixture = replace(mixture, table=table)
     embedded = random or bool(terms) or isinstance(mixture.prior, IndependentPrior)
+    if embedded and mark.prefix + "labels" not in groups.get("posterior", [mark.prefix + "labels"]):
+        raise ValueError("idata lacks 'labels'. Include them in the var_names of pm.sample.")
     # Components that are alike in the columns may differ in an outcome.
     merge = mixture.merge and not any("labels" in term.names for term in terms)
     return replace(mixture, embedded=embedded, merge=merge), _plain_names(root, mark, groups)
-
-
-_UNITS = ("data_center", "data_scale")
 
 
 def _stored(variable: Any, groups: Groups) -> np.ndarray:
     """What `pm.Data` held during sampling, which `pm.set_data` may have changed since."""
     for title in ("constant_data", "observed_data"):
         if variable.name in groups.get(title, ()):
-            return groups[title][variable.name].values.reshape(-1)[0] if not variable.ndim else groups[title][variable.name].values
+            values = groups[title][variable.name].values
+            return values if variable.ndim else values.reshape(())
     return variable.eval()
 
 

@@ -26,8 +26,10 @@ ROUNDING = 8 * sys.float_info.epsilon
 def to_band(matrices: ndarray) -> ndarray:
     """Store the lower triangles of (..., d, d) matrices by distance from the diagonal."""
     d = matrices.shape[-1]
-    j, offset = np.ogrid[:d, :d]
-    stored = matrices.reshape(*matrices.shape[:-2], d * d).take(j * d + (j - offset).clip(0), -1)
+    offset = np.arange(d)
+    j = offset[:, None]
+    sources = j * d + np.maximum(j - offset, 0)
+    stored = matrices.reshape(*matrices.shape[:-2], d * d).take(sources, -1)
     np.copyto(stored, 0, where=offset > j)
     return stored.astype(float, copy=False)
 

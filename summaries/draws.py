@@ -1,5 +1,6 @@
 """The draws of a trace as plain arrays, whichever variables were kept or thinned."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -91,7 +92,8 @@ class Draws:
         if not self.has_parameters:
             raise ValueError(
                 "This needs the components' parameters, which the trace lacks. Include 'weights', "
-                "'means' and 'covariances' in the var_names of pm.sample, or leave var_names out."
+                "'means' and 'covariances' in the var_names of pm.sample, or leave var_names out. "
+                "A fit made from labels has none."
             )
 
     def aligned(self, variable: xr.DataArray) -> np.ndarray:
@@ -122,6 +124,14 @@ class Draws:
             return variable.values[chain, stored[position], slot].astype(float, copy=False)
 
         return Gaussians(gather("means"), gather(self._spread_name))
+
+    def by_component(self, without: Collection[str]) -> dict[str, xr.DataArray]:
+        """The variables that have a value for each slot, with the slots on their third axis."""
+        return {
+            name: variable.transpose("chain", "draw", "component", ...)
+            for name, variable in self._found.items()
+            if "component" in variable.dims and name not in without
+        }
 
     def weighted_slots(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """List the slots of positive weight in `draws`, heaviest first within each draw.

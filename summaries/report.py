@@ -93,7 +93,8 @@ def _report(fit: Clustering, automatic: bool, interrupted: bool) -> _Report:
         + (", when interrupted. " if interrupted else ". ")
         + fit.verdict.advice,
     }
-    facts = {name: text for name, text in facts.items() if text}
+    unknown = ("Gaussians", "Family", "Prior", "Scaling") if fit.mixture.by_hand else ()
+    facts = {name: text for name, text in facts.items() if text and name not in unknown}
     clusters = fit.table()
     notes = [_explain_count(fit), _explain_support(clusters), _explain_cuts(clusters), *table.notes]
     n_outliers = int((table.for_each_row(fit.labels) < 0).sum())
@@ -205,4 +206,6 @@ def _format_clusters(fit: Clustering, clusters: pd.DataFrame, columns: list[int]
     for j in sorted(columns) if fit.draws.has_parameters else ():
         name = f"mean {table.columns[j]}"
         text[name] = shown[name].apply(_number, scale=table.scale[j])
+    for name in shown.columns[3 + len(table.columns) :][:_MAX_COLUMNS]:  # the user's own
+        text[name] = shown[name].map("{:.3g}".format)
     return pd.DataFrame(text).rename_axis(index=None, columns="cluster")

@@ -153,8 +153,8 @@ def test_one_changed_bit_is_damage(path, variable):
 
 def test_a_newer_format_asks_for_an_upgrade(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["parsimix_format"] = 4
-    with pytest.raises(ValueError, match="format 4.*Upgrade"):
+        file.attrs["parsimix_format"] = 5
+    with pytest.raises(ValueError, match="format 5.*Upgrade"):
         load(path)
 
 

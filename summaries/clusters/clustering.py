@@ -77,6 +77,9 @@ class Clustering:
 
     @cached_property
     def prior_k(self) -> pd.Series:
+        """It is empty if the model is unknown."""
+        if self.mixture.by_hand:
+            return pd.Series([], pd.Index([], dtype=int), float)
         return self.mixture.partition.prior_k(self.mixture.shape[0])
 
     @property
@@ -154,7 +157,7 @@ class Clustering:
         return 1 - shares[np.arange(len(shares)), self.labels]
 
     def table(self) -> pd.DataFrame:
-        """Each cluster's size, support, weight and means."""
+        """Each cluster's size, support, weight and means, and the user's scalars."""
         labels = self.mixture.table.for_each_row(self.labels)
         distinct = Matching.between(self.partitions, self.labels).distinct[:, : self.n_clusters]
         table = {"size": np.bincount(labels[labels >= 0]), "support": distinct.mean(0)}
@@ -162,6 +165,9 @@ class Clustering:
             table["weight"] = self.parameters.weights.mean(0)
             means = zip(self.mixture.table.columns, self.parameters.means.mean(0).T, strict=True)
             table |= {f"mean {name}": values for name, values in means}
+            own = self.parameters.own.items()
+            named = ((name + "_value" * (name in table), each) for name, each in own)
+            table |= {name: each.values.mean((0, 1)) for name, each in named if each.ndim == 3}
         return pd.DataFrame(table).rename_axis("cluster")
 
     def __getstate__(self) -> dict[str, Any]:

@@ -84,6 +84,7 @@ def k_table(draws: Draws, prior: pd.Series, min_size: float) -> pd.DataFrame:
     large = k_posterior(draws, min_size)
     size = describe_size(min_size)
     columns = {"prior": prior, "posterior": k_posterior(draws), f"posterior, ≥ {size}": large}
-    last = max(columns["posterior"].index[-1], (prior.cumsum() >= 0.95).idxmax())
+    last = max([columns["posterior"].index[-1], *prior.index[prior.cumsum() >= 0.95][:1]])
     k = pd.Index(np.arange(min(1, large.index[0]), last + 1), name="k")
-    return pd.DataFrame({name: p.reindex(k, fill_value=0.0) for name, p in columns.items()})
+    known = {name: p for name, p in columns.items() if len(p)}
+    return pd.DataFrame({name: p.reindex(k, fill_value=0.0) for name, p in known.items()})

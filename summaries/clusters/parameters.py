@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,15 @@ from scipy.sparse import csr_array
 
 from parsimix.models.components.families import FAMILIES, Family
 from parsimix.models.mixture import Mixture
+from parsimix.models.variables import dimensions
 from parsimix.summaries.clusters.matching import Matching
 from parsimix.summaries.draws import Draws
 from parsimix.summaries.intervals import describe
 from parsimix.summaries.units import recorded_moments
 
 _MISFIT = 1.25  # a ratio of standard deviations that shows in a plot
+_BY_CLUSTER = ("chain", "draw", "cluster")
+_DERIVED = ("sds", "volumes", "shapes", "orientations")
 
 
 class ClusterParameters:
@@ -40,7 +44,7 @@ class ClusterParameters:
         slot = draws.partitions.slots[draw, component]
         weight = draws.weights[draw, slot] * matching.parameter_shares[draw, component, cluster]
         self._parts = recorded_moments(mixture.table, draws.gaussians(draw, slot))
-        self._owner = draw * n_clusters + cluster
+        self._owner, self._sources = draw * n_clusters + cluster, (draw, slot)
         totals = np.bincount(self._owner, weight)
         self._pool = csr_array((weight / totals[self._owner], (self._owner, np.arange(len(draw)))))
         totals = totals.reshape(n_draws, n_clusters)
@@ -92,6 +96,26 @@ class ClusterParameters:
         mean = self.spreads.mean(0)
         return mean[:, :, None] * np.eye(mean.shape[1]) if self.family.diagonal else mean
 
+    @cached_property
+    def own(self) -> dict[str, xr.DataArray]:
+        """The user's variables that have a value for each component, as (chain, draw, cluster, ...).
+
+        A cluster takes the weighted mean of its components' real numbers, and else its main one's.
+        """
+        draws, found = self._draws, {}
+        main = np.take_along_axis(draws.partitions.slots, self._matching.main, axis=1)
+        for name, variable in draws.by_component(dimensions(self._mixture)).items():
+            values, rest = draws.aligned(variable), variable.dims[3:]
+            if values.dtype.kind == "f":
+                pooled = self._pool @ values[self._sources].reshape(len(self._owner), -1)
+            else:
+                pooled = values[np.arange(len(main))[:, None], main]
+            shape = (draws.n_chains, -1, main.shape[1], *values.shape[2:])
+            coords = {dim: variable[dim].values for dim in rest}
+            name += "_value" * (name in _DERIVED)
+            found[name] = xr.DataArray(pooled.reshape(shape), coords, (*_BY_CLUSTER, *rest))
+        return found
+
     def to_dataset(self, columns: Sequence) -> xr.Dataset:
         """Name the draws' dimensions, and decompose covariances as volume · D A Dᵀ."""
         variables = {
@@ -119,7 +143,7 @@ class ClusterParameters:
         by_chain = (self._draws.n_chains, len(self._draws.draw_numbers))
         dataset = xr.Dataset(
             {
-                name: (("chain", "draw", "cluster", *dims), x.reshape(*by_chain, *x.shape[1:]))
+                name: ((*_BY_CLUSTER, *dims), x.reshape(*by_chain, *x.shape[1:]))
                 for name, (dims, x) in variables.items()
             }
         )
@@ -131,7 +155,8 @@ class ClusterParameters:
             "data_column_2": list(columns),
             "axis": np.arange(1, len(columns) + 1),
         }
-        return dataset.assign_coords({dim: coords[str(dim)] for dim in dataset.dims})
+        dataset = dataset.assign_coords({dim: coords[str(dim)] for dim in dataset.dims})
+        return dataset.assign(self.own)
 
     def _align_signs(self, directions: np.ndarray) -> np.ndarray:
         """Point each axis the way of the mean covariance's, whose largest entry is positive."""
@@ -149,19 +174,23 @@ def summary_table(relabelled: xr.Dataset, family: Family, prob: float) -> pd.Dat
         quantities["shape"] = relabelled["shapes"]
         if not family.diagonal:
             quantities["orientation"] = relabelled["orientations"].isel(axis=0)
+    ours = {*shown.values(), "covariances", *_DERIVED}
+    for name in (str(name) for name in relabelled.data_vars if name not in ours):
+        quantities[name + "_value" * (name in quantities)] = relabelled[name]
 
     names, blocks = [], []
     for name, variable in quantities.items():
-        parts = variable[variable.dims[3]].values.tolist() if variable.ndim == 4 else [""]
+        levels = product(*(variable[dim].values.tolist() for dim in variable.dims[3:]))
+        parts = [each[0] if len(each) == 1 else ", ".join(map(str, each)) for each in levels]
         names += [(name, f"axis {part}" if "axis" in variable.dims else part) for part in parts]
         blocks.append(variable.values.reshape(-1, variable.sizes["cluster"], len(parts)))
     values = np.concatenate(blocks, axis=2)
     rows = [(cluster, *name) for cluster in range(values.shape[1]) for name in names]
     # Levels in order of appearance keep the index sorted, so that partial look-ups do not warn.
-    codes, levels = zip(
+    codes, uniques = zip(
         *(pd.Index(level).factorize() for level in zip(*rows, strict=True)), strict=True
     )
-    index = pd.MultiIndex(levels, codes, names=["cluster", "quantity", "of"])
+    index = pd.MultiIndex(uniques, codes, names=["cluster", "quantity", "of"])
     return describe(values.reshape(len(values), -1), prob).set_axis(index)
 
 

@@ -30,8 +30,8 @@ def plot_k(clustering: Clustering, min_size: float, ax: Any) -> Axes:
     ax.plot(prior.index, prior, "o--", color="0.45", markersize=3, lw=0.8, label="prior of K")
     ax.xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
     ax.set(xlabel="number", ylabel="probability", xlim=(first - 0.6, last + 0.6))
-    ax.set_ylim(0, 1.18 * max(clusters.max(), components.max(), prior.max()))
-    handles = [*ax.containers[-2:], ax.lines[-1]]
+    ax.set_ylim(0, 1.18 * max(clusters.max(), components.max(), *prior))
+    handles = [*ax.containers[-2:], *ax.lines[-1:]][: 2 + (not prior.empty)]
     ax.legend(handles=handles, frameon=False, ncols=3, loc="upper center", fontsize="small")
     return ax
 
