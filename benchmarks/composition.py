@@ -45,8 +45,8 @@ def simulate(n: int, seed: int) -> Data:
 
 def built_in(rows: Any, typical: np.ndarray, lkj: bool = False) -> tuple[Any, Any]:
     """The labels and means of our mixture."""
-    options = {"prior": px.IndependentPrior(lkj=2)} if lkj else {"family": "VVI"}
-    model = px.mixture_model(rows, **options)
+    prior = px.IndependentPrior(pm.Normal.dist(0, 2), pm.HalfNormal.dist(1), 2) if lkj else None
+    model = px.mixture_model(rows, "VVV" if lkj else "VVI", prior=prior)
     return model["labels"], model["means"]
 
 
@@ -62,7 +62,7 @@ def by_hand(rows: Any, typical: np.ndarray, lkj: bool = False) -> tuple[Any, Any
         sds = unit * pm.HalfNormal("sds", 1, shape=(k, d))
         means = pm.Normal("means", center, 2 * unit, shape=(k, d))
         r = 2 * pm.Beta("correlation", 2, 2, shape=k)[z] - 1
-        a, b = ((rows - means[z]) / sds[z]).T
+        a, b = (((rows - means[z]) / sds[z])[:, j] for j in range(d))
         squares = (a**2 - 2 * r * a * b + b**2) / (1 - r**2)
         pm.Potential("x", -0.5 * (squares + pt.log1p(-(r**2))) - pt.log(sds).sum(axis=1)[z])
         return z, means

@@ -20,9 +20,9 @@ DRAW_CELLS = 5  # given parameters that Python has set
 SCORE_PAIRS = 6  # for `birth_proposals`
 LOG_JOINT = 7  # of the rows and of all that does not integrate out, given the hyperparameters
 BRIDGE, GROW, SHRINK = 8, 9, 10  # for `bridge`: the draws at one stage, and the steps to the next
-# For `coupled`: reversible `iterations`, collapsed or given the parameters; latent cells with the
-# labels of rows that miss some; and the scores.
-COLLAPSED, CONDITIONAL, DRAW_INCOMPLETE, SCORE = 11, 12, 13, 14
+# For `coupled`: reversible `iterations`, collapsed or given the parameters; blocked sweeps alone;
+# latent cells with the labels of rows that miss some; and the scores.
+COLLAPSED, CONDITIONAL, SWEEP, DRAW_INCOMPLETE, SCORE = 11, 12, 13, 14, 15
 
 
 class Stream(Struct):
@@ -64,6 +64,9 @@ def run(sampler: Sampler, stream: Stream, task: int, iterations: int) -> float:
     elif task in (COLLAPSED, CONDITIONAL):
         for _ in range(iterations):
             sampler.iterate_reversibly(rng, task == COLLAPSED)
+    elif task == SWEEP:
+        for _ in range(iterations):
+            sampler.sweep(rng)
     elif task == DRAW_INCOMPLETE:
         draw_masses(clusters, rng)
         sampler.latent_cells.run(clusters, rng, sampler.observation, True, 0)

@@ -131,6 +131,13 @@ class Sampler(Struct):
         self.split_merge.run(clusters, rng, int(split_merges + uniform(rng)))
 
     @kernel
+    def sweep(self, rng: Generator) -> None:
+        """Draw masses and labels, given K, the parameters and the choices of outcomes."""
+        self.densities.wants_heavy = self.densities.wants_sums = False
+        draw_masses(self.clusters, rng)
+        self.blocked_sweep.run(self.clusters, rng, self.densities)
+
+    @kernel
     def score(self, rng: Generator) -> None:
         """Score a state that no sweep has seen."""
         draw_masses(self.clusters, rng)

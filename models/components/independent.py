@@ -15,8 +15,9 @@ from parsimix.models.components.families import Family
 from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.hyperparameters import check_scalar, is_variable
 
-# On the standardised columns, where a cluster is seldom wider than 1 or further out than 4.
-DEFAULTS = {"means": lambda: pm.Normal.dist(0, 2.0), "sds": lambda: pm.HalfNormal.dist(1.0)}
+# On the standardised columns, where a cluster is seldom wider than 1 or further out than 4. A
+# deviation has no density at 0, or a few rows that happen to lie in a line would be a cluster.
+DEFAULTS = {"means": lambda: pm.Normal.dist(0, 2.0), "sds": lambda: pm.LogNormal.dist(-1.0, 1.0)}
 DEFAULT_LKJ = 2.0  # above 1, so that singular matrices have no density
 _WHOLE_COVARIANCES = ("EII", "VII", "EEI", "VVI", "EEE", "VVV")  # the others are made of parts
 
@@ -36,7 +37,7 @@ class IndependentPrior(ComponentPrior):
         deviation of twice the column's.
     sds : distribution, optional
         Of each standard deviation within a cluster; for EII, VII, EEI, VVI, EEE and VVV. If only
-        `lkj` is given, it is half-normal on the column's scale. If neither is, covariances are as
+        `lkj` is given, it is log-normal, with a median of 0.37 of the column's. If neither is, covariances are as
         in `ComponentPrior`.
     lkj : float, optional
         The parameter of the LKJ prior on correlations, for EEE and VVV. 1 is uniform, and larger

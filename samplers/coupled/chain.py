@@ -16,14 +16,16 @@ from numpy import ndarray
 from parsimix.models.components.covariances import own_variables
 from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain, Draw
-from parsimix.samplers.components.gaussian import export, slots
+from parsimix.samplers.components.gaussian import export, reversible, slots
 from parsimix.samplers.coupled.seating import Offer, reseat
 from parsimix.samplers.coupled.state import State
 
-# Iterations in each run of a draw. Long runs go further, and short ones pass stricter terms.
-_RUNS, _CHEAP_RUNS = (1, 2, 4), (1, 1, 1, 1, 2, 2)
+# Nominal nanoseconds of each run in a draw, of one iteration at least. Long runs go further and
+# outweigh their test, and short ones pass stricter terms.
+_COLLAPSED_RUNS, _CONDITIONAL_RUN, _SWEEPS = (0, 1e5, 4e5), 4e4, 3e5
 _UPDATES = 3  # of each hyperparameter and shared part in a draw, on average
-_SPARE_OFFERS = 12
+_WALKS = 3  # in a draw, if terms may hold the hyperparameters far from those updates
+_SPARE_OFFERS = 12  # empty slots beyond one for each cluster, so that a new one finds outcomes to suit
 _EMPTY_GROUPS = 4  # empty slots are many and matter little, so they are tested in groups
 
 Values = Mapping[str, ndarray]
@@ -56,7 +58,7 @@ class CoupledChain:
     def __init__(self, chain: Chain, count: int) -> None:
         self.chain, self.rng, self.seats = chain, chain.rng, np.arange(count)
         self.g, self._densities = chain.component, np.zeros((count, 4))
-        self._updates = slots.updates_of(self.g)
+        self._updates, self._walks = reversible.updates_of(self.g), _WALKS * reversible.learns(self.g)
         self.target = Target()
         self.offered = 2.0 * chain.n_clusters + _SPARE_OFFERS  # slots, in most draws
         self.possible = True  # whether the state has any density
@@ -99,27 +101,45 @@ class CoupledChain:
             self._offer = Offer(self.seats, chain.n_clusters, int(self.offered), self.rng)
             outcomes.tabulate(self.target.outcomes(self._offer.slots)[chain.rows.order])
             chain.run(engine.RECOUNT)
-            seating = self._offer.log_weight(chain.clusters)
+            seating = self._offer.log_weight(chain.clusters, self.seats)
         self._state = self._measure(self.seats, seating)
-        for iterations in _RUNS if self._explicit else _CHEAP_RUNS:
-            self.move_partition(engine.COLLAPSED, iterations)
-        self.move_shared(hold=False)
+        for work in _COLLAPSED_RUNS:
+            self.move_partition(engine.COLLAPSED, self._iterations(work))
+        self.move_shared(_UPDATES * len(self._updates))
         if self._explicit:
-            self.move_partition(engine.CONDITIONAL, 1)
-            self.move_shared(hold=True)
+            self.move_partition(engine.CONDITIONAL, self._iterations(_CONDITIONAL_RUN))
+            self.move_rows(self._iterations(_SWEEPS))
+            for steps in [0] * self._walks + [1] if self.target.log_terms else ():
+                self.move_shared(steps)
+            self.move_shared(1, hold=True)
             self.move_slots(means=True, covariances=True)
             either = self.rng.random() < 0.5
             self.move_slots(means=either, covariances=not either)
-            self._run(slots.LEARN_FROM_SLOTS)
         else:
             self._redraw()
         self.seats, self.possible = self._state.seats, self._state.terms > -math.inf
         if chain.rows.cell_period:
-            if outcomes.count:
-                outcomes.choice[: len(self.seats)] = self._offer.position[self.seats]
+            self._hold_outcomes()
             chain.run(engine.DRAW_CELLS if "labels" in self._reads else engine.DRAW_INCOMPLETE)
         outcomes.count = 0
         chain.run(engine.SCORE)
+
+    def _iterations(self, work: float) -> int:
+        return max(1, int(work / self.chain.schedule.work))
+
+    def _hold_outcomes(self) -> None:
+        """Make each cluster's choice of outcomes that of its own seat."""
+        if self.target.outcomes:
+            seats = self._state.seats
+            self.chain.clusters.outcomes.choice[: len(seats)] = self._offer.position[seats]
+
+    def move_rows(self, sweeps: int) -> None:
+        """Propose labels alone. Only terms in the sizes can refuse them, however odd a cluster is."""
+        self._hold_outcomes()
+        self.chain.run(engine.SWEEP, sweeps)
+        seats, clusters = self._state.seats, self.chain.clusters
+        seating = self._offer.log_weight(clusters, seats) if self.target.outcomes else 0.0
+        self._test(self._measure(seats, seating), lambda s: -s.seating, True)
 
     def move_partition(self, task: int, iterations: int) -> None:
         """Propose a run of moves, which forgets the clusters' parameters if it is `COLLAPSED`."""
@@ -135,24 +155,27 @@ class CoupledChain:
         new = self._measure(seats, seating)
         self._test(new, lambda s: _of_clusters(s, s.excess + collapsed * s.mismatch), True)
 
-    def move_shared(self, hold: bool) -> None:
-        """Propose hyperparameters and the parts that do not integrate out.
+    def move_shared(self, steps: int, hold: bool = False) -> None:
+        """Propose `steps` of `reversible.update`, of hyperparameters and non-conjugate parts.
 
-        Either every slot is then drawn afresh, or all means and empty slots `hold` their values.
+        Clusters are then drawn afresh, unless all means and empty slots `hold` their values.
         """
-        chain, old, kinds = self.chain, self._state, self._updates
+        chain, old, g, kinds = self.chain, self._state, self.g, self._updates
         if not len(kinds):
             return
-        slots.update(self.g, chain.clusters, chain.stream, kinds, hold or _UPDATES * len(kinds))
+        count, scratch = len(old.seats) * self._explicit, np.empty_like(g.prior.scale)
+        gain = reversible.update(g, chain.clusters, chain.stream, kinds, steps, count, scratch)
         if self._explicit:
-            self._redraw()
+            self._redraw(stop=old.K)
         if hold:
             old.keep_empties(chain, old.seats)
-            self.g.means[: old.K] = old.own["means"][: old.K]
+        if hold or self.target.prior:
+            held = slice(0 if hold else old.K, count)
+            g.means[held] = old.own["means"][held]
 
         def log_weight(s: State) -> float:
             held = s.mean_posterior[: s.K].sum() + s.prior[s.K :].sum() if hold else 0.0
-            return _of_clusters(s, s.excess + s.mismatch) + held
+            return _of_clusters(s, s.excess + s.mismatch) + held + (0.0 if s is old else gain)
 
         self._test(self._measure(old.seats, old.seating), log_weight, False)
 
@@ -207,10 +230,9 @@ class CoupledChain:
             if self._explicit:
                 self._run(slots.MEASURE)
 
-    def _run(self, task: int, start: int = 0) -> float:
-        return slots.run(
-            self.g, self.chain.clusters, self.chain.stream, task, start, self._densities
-        )
+    def _run(self, task: int, start: int = 0, stop: int | None = None) -> float:
+        chain = self.chain
+        return slots.run(self.g, chain.clusters, chain.stream, task, start, self._densities[:stop])
 
     def _prior_shares(self) -> ndarray:
         """How often each slot's covariance is proposed from the user's prior.
@@ -221,17 +243,18 @@ class CoupledChain:
         shares[: self.chain.n_clusters] = 1 / (1 + (self.chain.sizes / 2) ** 2)
         return shares
 
-    def _redraw(self, start: int = 0) -> None:
-        """Draw the slots from `start` given their rows, and so the empty ones from the prior."""
-        K, count = self.chain.n_clusters, len(self.seats)
-        self._run(slots.DRAW_COVARIANCES, start)
+    def _redraw(self, start: int = 0, stop: int | None = None) -> None:
+        """Draw these slots given their rows, and so the empty ones from the prior."""
+        K, count = self.chain.n_clusters, stop or len(self.seats)
+        self._run(slots.DRAW_COVARIANCES, start, stop)
         means, roots = self.target.prior.draw() if self.target.prior else (None, None)
         if roots is not None:
-            chosen = start + np.flatnonzero((self.rng.random(count) < self._prior_shares())[start:])
+            shares = self._prior_shares()[start:stop]
+            chosen = start + np.flatnonzero(self.rng.random(len(shares)) < shares)
             self.g.matrix_roots[chosen] = roots[chosen]
-        self._run(slots.DRAW_MEANS, start)
+        self._run(slots.DRAW_MEANS, start, stop)
         if means is not None:
-            self.g.means[K:count] = means[K:]
+            self.g.means[K:count] = means[K:count]
 
     def _measure(self, seats: ndarray, seating: float, terms: bool = True) -> State:
         """The chain's state with these `seats`, and all that weighs it."""

@@ -36,9 +36,9 @@ class Offer:
         order = np.concatenate([seats[:K], rng.permutation(seats[K:])])
         self.slots, self._others, self.position = order[:size], order[size:], np.argsort(order)
 
-    def log_weight(self, clusters: Clusters) -> float:
-        """Of the seats that the offer was made from."""
-        return _weigh(clusters, np.zeros(0), np.arange(len(self.slots)))
+    def log_weight(self, clusters: Clusters, seats: ndarray) -> float:
+        """The weight that `seat` would give these."""
+        return _weigh(clusters, np.zeros(0), self.position[seats[: len(self.slots)]])
 
     def seat(self, clusters: Clusters, rng: np.random.Generator) -> tuple[ndarray, float]:
         """Draw seats, and return them with their log importance weight.

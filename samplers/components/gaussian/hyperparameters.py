@@ -7,6 +7,7 @@ from numpy.random import Generator
 from parsimix.numerics import band, kernel
 from parsimix.numerics.variates import gamma, log_uniform, normal, uniform
 from parsimix.samplers.components.gaussian.evidence import log_evidence
+from parsimix.samplers.components.gaussian.prior import Hyperprior
 from parsimix.samplers.components.gaussian.shared import log_shared_prior, refresh
 from parsimix.samplers.components.gaussian.state import GaussianState
 from parsimix.samplers.partition import Partition
@@ -72,6 +73,37 @@ def draw_dof(g: GaussianState, rng: Generator, partition: Partition) -> None:
             dof, density = new, density + gain
     g.prior.dof = dof
     refresh(g)
+
+
+@kernel
+def _walk(hyperprior: Hyperprior, old: float, step: float) -> tuple[float, float]:
+    """Step the log of a learned value's excess over its floor; give the result and its log ratio."""
+    if not hyperprior.learned:
+        return old, 0.0
+    new = hyperprior.floor + (old - hyperprior.floor) * math.exp(step)
+    if not _SMALLEST_SPREAD < new - hyperprior.floor < hyperprior.upper:
+        return old, -math.inf
+    return new, hyperprior.shape * step - hyperprior.rate * (new - old)
+
+
+@kernel
+def walk_together(g: GaussianState, rng: Generator, K: int) -> float:
+    """Propose a short step of all of them, and return its log ratio for the caller to test.
+
+    Half of the steps take the spreads along with kappa, which leaves the means' prior as it is.
+    """
+    prior, d, length = g.prior, len(g.gap), 1.5 * 0.15 ** uniform(rng)
+    log_ratio, step = -_log_joint(g, K, prior.dof), length * normal(rng)
+    prior.kappa, gain = _walk(prior.of_kappa, prior.kappa, step)
+    step, length = step * (uniform(rng) < 0.5), 0.5 * length / math.sqrt(d)
+    log_ratio += gain
+    for j in range(1 if g.spherical else d):
+        value, gain = _walk(prior.of_spread, prior.spread[j], step + length * normal(rng))
+        for column in range(j, d if g.spherical else j + 1):
+            prior.spread[column] = value
+        log_ratio += gain
+    dof, gain = _walk(prior.of_dof, prior.dof, length * normal(rng))
+    return log_ratio + gain + _log_joint(g, K, dof)
 
 
 @kernel

@@ -2,61 +2,20 @@
 
 import math
 
-import numpy as np
 from numpy import ndarray
 from numpy.random import Generator
 
 from parsimix.numerics import band, entry, kernel, normal, wishart
-from parsimix.numerics.variates import below, log_gamma_density, uniform
-from parsimix.samplers.components.gaussian import evidence, parameters, rotations, shapes, shared
-from parsimix.samplers.components.gaussian.hyperparameters import draw_dof, draw_kappa, draw_spread
+from parsimix.numerics.variates import log_gamma_density
+from parsimix.samplers.components.gaussian import evidence, parameters, rotations, shared
 from parsimix.samplers.components.gaussian.state import GaussianState
 from parsimix.samplers.engine import Stream
 from parsimix.samplers.partition import Partition
 
 # Tasks. Draws are given the rows, and so from the prior in an empty slot.
-DRAW_COVARIANCES, DRAW_MEANS, MEASURE, LEARN_FROM_SLOTS = range(4)
+DRAW_COVARIANCES, DRAW_MEANS, MEASURE = range(3)
 # What `MEASURE` finds for each slot. A covariance's density is that of its own parts.
 MEAN_PRIOR, MEAN_POSTERIOR, COVARIANCE_PRIOR, COVARIANCE_POSTERIOR = range(4)
-_KAPPA, _SPREAD, _DOF, _MATRIX, _VOLUME, _SIZE, _ROTATION, _SHAPES, _ROTATIONS = range(9)
-
-
-def updates_of(g: GaussianState) -> ndarray:
-    """The updates that this family and prior have, besides those of conjugate parts."""
-    prior = g.prior
-    learned = prior.of_kappa.learned, prior.of_spread.learned, prior.of_dof.learned
-    parts = not g.own_matrix, g.shared_volume, g.own_volume, g.shared_rotation
-    return np.flatnonzero([*learned, *parts, g.shared_volume, g.own_rotation])
-
-
-@kernel
-def _update(g: GaussianState, rng: Generator, partition: Partition, kind: int) -> None:
-    """One update, reversible once the conjugate parts are forgotten. A scan may go either way."""
-    K, backwards = partition.K, uniform(rng) < 0.5
-    for k in range(K):
-        parameters.draw(g, rng, k)
-    if kind == _KAPPA:
-        draw_kappa(g, rng, K)
-    elif kind == _SPREAD:
-        draw_spread(g, rng, K, backwards)
-    elif kind == _DOF:
-        draw_dof(g, rng, partition)
-    elif kind == _MATRIX:
-        shared.draw_matrix(g, rng, K)
-    elif kind == _VOLUME:
-        shared.draw_volume(g, rng, K)
-    elif kind == _SIZE:
-        shared.trade_size(g, rng, K)
-    elif kind == _ROTATION:
-        rotations.update_rotation(g, rng, g.rotation, 0, K, backwards)
-    else:
-        for k in range(K):
-            if kind == _SHAPES:
-                evidence.set_matrix_squares(g, k)
-                shapes.update(g, rng, k)
-            else:
-                rotations.update_rotation(g, rng, g.rotations[k], k, k + 1, backwards)
-    shared.refresh(g)
 
 
 @kernel
@@ -110,11 +69,6 @@ def run(
     shared.refresh(g)
     for k in range(partition.K, count):
         g.clear(k)
-    if task == LEARN_FROM_SLOTS:  # Gibbs, given the empty slots too
-        if g.prior.of_spread.learned:
-            draw_spread(g, rng, count, False)
-        if g.prior.of_kappa.learned:
-            draw_kappa(g, rng, count)
     for k in range(start, count):
         if task == DRAW_COVARIANCES:
             if k >= partition.K:
@@ -125,11 +79,3 @@ def run(
         elif task == MEASURE:
             _measure(g, k, out[k])
     return shared.log_shared_prior(g)
-
-
-@entry
-def update(g: GaussianState, partition: Partition, stream: Stream, kinds: ndarray, n: int) -> None:
-    """Make `n` updates, each of a kind picked at random, which together are reversible."""
-    shared.refresh(g)
-    for _ in range(n):
-        _update(g, stream.rng, partition, kinds[below(stream.rng, len(kinds))])
