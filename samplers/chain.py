@@ -68,7 +68,7 @@ class Chain:
         engine.load(self.sampler, self.stream)
         self.latent = mixture.partition.draw_latent({}, rows.n, 1, rng)
         self.numbering = Numbering(np.zeros(rows.n))
-        self._tabulated: Any = None
+        self._tabulated = None
         self.work_done = 0.0  # in nominal nanoseconds
         self.replan()
 
@@ -101,7 +101,11 @@ class Chain:
     def make_room(self, n_clusters: int) -> None:
         """Keep the capacity so far above `n_clusters` that one draw cannot reach it."""
         if self.clusters.capacity < min(2 * n_clusters + 16, self.most_clusters):
-            self.sampler.set_capacity(min(3 * n_clusters + 24, self.most_clusters))
+            self.set_capacity(min(3 * n_clusters + 24, self.most_clusters))
+
+    def set_capacity(self, capacity: int) -> None:
+        self.sampler.set_capacity(capacity)
+        self._tabulated: Any = None
 
     def _tabulate(self, n: Any) -> None:
         prior, key = self.mixture.partition.for_moves(self.latent), (n, self.clusters.capacity)

@@ -112,9 +112,9 @@ def test_independent_means_and_lkj_correlations(family):
     lkj, rng = None if family[2] == "I" else 1.5, np.random.default_rng(0)
     prior = px.IndependentPrior(pm.Normal.dist(0.3, 1.2), pm.Gamma.dist(3, 4), lkj)
     x = X * [1, 2]
-    with px.mixture_model(x, family, prior=prior, standardize=False, truncation=16, **DIRICHLET):
+    with px.mixture_model(x, family, prior=prior, standardize=False, **DIRICHLET):
         draws = sample(DRAWS)
-    sds, r = prior_covariances(family, (8, 2500), rng)
+    sds, r = prior_covariances(family, (8, 10_000), rng)
     covariances = sds[..., None] * sds[..., None, :] * np.where(np.eye(2), 1, r[..., None, None])
 
     def log_density(gaps, covariances):

@@ -20,11 +20,10 @@ from parsimix.samplers.components.gaussian import export, reversible, slots
 from parsimix.samplers.coupled.seating import Offer, reseat
 from parsimix.samplers.coupled.state import State
 
-# Nominal nanoseconds of each run in a draw, of one iteration at least. Long runs go further and
+# Nominal nanoseconds of a run, of one iteration at least. Long runs go further and
 # outweigh their test, and short ones pass stricter terms.
-_COLLAPSED_RUNS, _CONDITIONAL_RUN, _SWEEPS = (0, 1e5, 4e5), 4e4, 3e5
+_SHORT_RUN, _LONG_RUN = 8e4, 3e5
 _UPDATES = 3  # of each hyperparameter and shared part in a draw, on average
-_WALKS = 3  # in a draw, if terms may hold the hyperparameters far from those updates
 _SPARE_OFFERS = 12  # empty slots beyond one for each cluster, so that a new one finds outcomes to suit
 _EMPTY_GROUPS = 4  # empty slots are many and matter little, so they are tested in groups
 
@@ -58,11 +57,11 @@ class CoupledChain:
     def __init__(self, chain: Chain, count: int) -> None:
         self.chain, self.rng, self.seats = chain, chain.rng, np.arange(count)
         self.g, self._densities = chain.component, np.zeros((count, 4))
-        self._updates, self._walks = reversible.updates_of(self.g), _WALKS * reversible.learns(self.g)
+        self._updates = reversible.updates_of(self.g)
         self.target = Target()
         self.offered = 2.0 * chain.n_clusters + _SPARE_OFFERS  # slots, in most draws
         self.possible = True  # whether the state has any density
-        chain.sampler.set_capacity(count)
+        chain.set_capacity(count)
         chain.sampler.blocked_sweep.plain = True
         self._redraw()
 
@@ -103,19 +102,10 @@ class CoupledChain:
             chain.run(engine.RECOUNT)
             seating = self._offer.log_weight(chain.clusters, self.seats)
         self._state = self._measure(self.seats, seating)
-        for work in _COLLAPSED_RUNS:
-            self.move_partition(engine.COLLAPSED, self._iterations(work))
-        self.move_shared(_UPDATES * len(self._updates))
-        if self._explicit:
-            self.move_partition(engine.CONDITIONAL, self._iterations(_CONDITIONAL_RUN))
-            self.move_rows(self._iterations(_SWEEPS))
-            for steps in [0] * self._walks + [1] if self.target.log_terms else ():
-                self.move_shared(steps)
-            self.move_shared(1, hold=True)
-            self.move_slots(means=True, covariances=True)
-            either = self.rng.random() < 0.5
-            self.move_slots(means=either, covariances=not either)
-        else:
+        for share, move, *arguments in self._moves():
+            if share == 1 or self.rng.random() < share:
+                move(*arguments)
+        if not self._explicit:
             self._redraw()
         self.seats, self.possible = self._state.seats, self._state.terms > -math.inf
         if chain.rows.cell_period:
@@ -123,6 +113,31 @@ class CoupledChain:
             chain.run(engine.DRAW_CELLS if "labels" in self._reads else engine.DRAW_INCOMPLETE)
         outcomes.count = 0
         chain.run(engine.SCORE)
+
+    def _moves(self) -> list[tuple[Any, ...]]:
+        """Each move with its arguments, after the share of the draws that make it."""
+        partition, work, updates = self.move_partition, self._iterations, len(self._updates)
+        usual = [
+            (0.5, partition, engine.COLLAPSED, 1),
+            (1, partition, engine.COLLAPSED, work(_SHORT_RUN)),
+            (1, partition, engine.COLLAPSED, work(_LONG_RUN)),
+        ]
+        if not self._explicit:
+            return [*usual, (1, self.move_shared, _UPDATES * updates)]
+        # Terms can hold the hyperparameters far from where the mixture alone would send them.
+        pulled = self.target.log_terms is not None
+        return [
+            *usual,
+            (0.5, partition, engine.CONDITIONAL, work(_SHORT_RUN / 2)),
+            (0.3 if pulled else 1, self.move_shared, _UPDATES * updates),
+            *[(pulled * reversible.learns(self.g), self.move_shared, 0)] * 2,
+            (0.3 * pulled, self.move_shared, 1),
+            (0.3, self.move_shared, 1, True),
+            (1 if self.target.prior else 0.5, self.move_rows, work(_LONG_RUN)),
+            (0.5 if pulled else 1, self.move_slots, True, True),
+            (0.3, self.move_slots, True, False),
+            (0.3, self.move_slots, False, True),
+        ]
 
     def _iterations(self, work: float) -> int:
         return max(1, int(work / self.chain.schedule.work))
@@ -193,31 +208,33 @@ class CoupledChain:
             center, step = self.g.posterior_means[:K], 0.03 ** rng.random((K, 1))
             noise, gap = self.g.means[:K] - center, old.own["means"][:K] - center
             self.g.means[:K] = center + np.sqrt(1 - step**2) * gap + step * noise
-        new = self._measure(old.seats, old.seating, terms=False)
+        new = self._measure(old.seats, old.seating, math.nan)
         gains = np.zeros(count)
         for sign, s in ((1, new), (-1, old)):
             gains[:K] += sign * (s.excess + s.mismatch + (not means) * s.mean_posterior)[:K]
-        groups = [[k] for k in range(K)]
+        groups: list[Any] = [[k] for k in range(K)]
         if means and covariances:
-            groups += np.array_split(K + rng.permutation(count - K), _EMPTY_GROUPS)
-        taken = self._test_in_turn(new, gains, [groups[i] for i in rng.permutation(len(groups))])
+            empty = K + rng.permutation(count - K)
+            groups += [empty[i::_EMPTY_GROUPS] for i in range(min(_EMPTY_GROUPS, count - K))]
+        taken, terms = self._test_in_turn(new, gains, groups)
         for name, values in old.own.items():
             getattr(self.g, name)[:count][~taken] = values[~taken]
-        self._state = self._measure(old.seats, old.seating)
+        self._state = self._measure(old.seats, old.seating, terms)
 
-    def _test_in_turn(self, new: State, gains: ndarray, groups: list[Any]) -> ndarray:
-        """Which slots take their `new` parameters."""
+    def _test_in_turn(self, new: State, gains: ndarray, groups: list[Any]) -> tuple[ndarray, float]:
+        """Which slots take their `new` parameters, and the terms after that."""
         old, log_terms, taken = self._state, self.target.log_terms, np.zeros(len(gains), bool)
         values, terms = old.values, old.terms
         own = own_variables(self.chain.mixture.family) & set(self.target.reads)
-        for group, threshold in zip(groups, -self.rng.exponential(size=len(groups)), strict=True):
+        for group in (groups[i] for i in self.rng.permutation(len(groups))):
+            threshold = -self.rng.exponential()
             tried, seats = values | {name: values[name].copy() for name in own}, old.seats[group]
             for name in own:
                 tried[name][seats] = new.values[name][seats]
             tried_terms = log_terms(tried) if log_terms and own else terms
             if terms == -math.inf or threshold < tried_terms - terms + gains[group].sum():
                 values, terms, taken[group] = tried, tried_terms, True
-        return taken
+        return taken, terms
 
     def _test(self, new: State, log_weight: Callable[[State], float], moved_rows: bool) -> None:
         old = self._state
@@ -256,12 +273,12 @@ class CoupledChain:
         if means is not None:
             self.g.means[K:count] = means[K:count]
 
-    def _measure(self, seats: ndarray, seating: float, terms: bool = True) -> State:
-        """The chain's state with these `seats`, and all that weighs it."""
+    def _measure(self, seats: ndarray, seating: float, terms: float | None = None) -> State:
+        """The chain's state with these `seats`, and all that weighs it; `terms` may be given."""
         state, target = State.of(self.chain, seats), self.target
         state.seating, state.values = seating, self._values(seats)
-        if terms and target.log_terms:
-            state.terms = target.log_terms(state.values)
+        if target.log_terms:
+            state.terms = target.log_terms(state.values) if terms is None else terms
         if not self._explicit:
             return state
         shared = self._run(slots.MEASURE)

@@ -17,7 +17,7 @@ from parsimix.samplers.steps.audit import BY_HAND, refuse
 from parsimix.samplers.steps.functions import Point, PointFunction
 from parsimix.samplers.steps.label_table import LabelTable, jittered
 
-_PROBES = 8  # renumberings before sampling; every draw is tested too
+_PROBES, _RENUMBERED = 8, 0.1  # renumberings before sampling, and the share of draws that get one
 
 
 class Coupling:
@@ -72,7 +72,7 @@ class Coupling:
         """Test, on a draw that went from `before` to `after`, what the moves take for granted."""
         if self._table:
             self._table.verify(before, sources[after[self.mark.prefix + "labels"]])
-        if self._total:
+        if self._total and rng.random() < _RENUMBERED:
             other = self._renumbered(after, rng)
             if not _alike(self._log_total(after, {}), self._log_total(other, {})):
                 self._compare(after, other)

@@ -18,7 +18,7 @@ from parsimix.samplers.chain import Chain
 from parsimix.samplers.coupled.chain import Values
 from parsimix.samplers.steps.functions import Point, PointFunction
 
-_SURVEYED = 1000  # prior draws, which place the means to a twentieth of their spread
+_SURVEYED = 400  # prior draws, which place the means to a tenth of their spread
 
 
 class ModelPrior:
