@@ -64,9 +64,7 @@ def mixture_model(
             "The broad prior is made from the data's values, which a tensor can change. "
             "Pass px.ComponentPrior(kappa=5, dof=..., scale=...), or an array."
         )
-    mixture = specify(
-        data, family, partition, prior, standardize, resolution, known, in_model=True
-    )
+    mixture = specify(data, family, partition, prior, standardize, resolution, known, in_model=True)
     check_memory(mixture, chains=1, draws=1)
     if truncation is None:
         truncation = choose_truncation(mixture, pilot_k(mixture) if known else _UNSEEN_K)

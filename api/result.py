@@ -348,7 +348,8 @@ class Fit:
     def clusters(self) -> pd.DataFrame:
         """Give one row for each cluster: ``size``, ``support``, ``weight`` and the means.
 
-        Your own variables with one number for each component follow. Support is the share of draws in which the cluster is distinct from all larger ones.
+        Support is the share of draws in which the cluster is distinct from all larger ones. Your
+        own variables that have one number for each component come last.
         """
         return self._clustering.table()
 

@@ -26,6 +26,7 @@ class Mark:
     prefix: str  # what a nested model puts before each name
     rows: str = "x"  # plain name of the rows' term, which is another if the user has an "x"
     tensor: bool = False  # whether the data are one; the mixture's table then gave only a start
+    recentered: bool = False  # whether the prior's centre moves with the average of that tensor
     free: list[str] = field(default_factory=list)  # plain names of its own free variables
     hyperparameters: dict[str, str] = field(default_factory=dict)  # names of `Mixture.variables`
     fingerprints: dict[str, int] = field(default_factory=dict)  # of how each variable was built

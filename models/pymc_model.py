@@ -36,6 +36,7 @@ def add_mixture(model: pm.Model, mixture: Mixture, truncation: int, data: Any = 
     mixture.check()
     mark = Mark(mixture, truncation, f"{model.prefix}::" if model.prefix else "")
     mark.rows, mark.tensor = _unused(model, "x"), data is not None
+    mark.recentered = mark.tensor and _follows_average(mixture, data)
     with model:
         named = add_hyperparameters(model, mixture)
         mark.hyperparameters = {key: variable.name for key, variable in named.items()}
@@ -54,6 +55,16 @@ def add_mixture(model: pm.Model, mixture: Mixture, truncation: int, data: Any = 
         for variable in set(ancestors(graph)) & set(model.root.free_RVs):
             setattr(variable.tag, f"parsimix_{role}", True)
     MODELS.add(model.root)
+
+
+def _follows_average(mixture: Mixture, data: Any) -> bool:
+    """A fixed centre would act as a prior on an intercept, and so hold back uncentred slopes.
+
+    An average over another mixture's labels would tie those together.
+    """
+    stated = any(getattr(mixture.prior, name, None) is not None for name in ("mean", "means"))
+    nested = any(hasattr(variable.tag, "parsimix_mark") for variable in ancestors([data]))
+    return tensors.is_random(data) and not nested and (mixture.standardize or not stated)
 
 
 def add_hyperparameters(model: pm.Model, mixture: Mixture) -> dict[str, Any]:
@@ -103,7 +114,9 @@ class _Builder:
         coordinates, prefix = variables.coordinates(mixture, self.slots), mark.prefix
         dimensions = variables.dimensions(mixture).items()
         self.dims = {name: tuple(prefix + dim for dim in dims) for name, dims in dimensions}
-        self.shapes = {n: tuple(len(coordinates.get(i, ())) for i in dims) for n, dims in dimensions}
+        self.shapes = {
+            n: tuple(len(coordinates.get(i, ())) for i in dims) for n, dims in dimensions
+        }
         if mark.tensor:  # `pm.set_data` may change the number of rows
             del coordinates["row"]
             self.n = tensors.count_rows(data, mixture.table)
@@ -112,8 +125,10 @@ class _Builder:
         if mark.tensor:
             self.data = data * 1
             self.data.tag.parsimix_data = prefix
-            settings = data_settings(mixture).items()
-            self.mixture = mixture.in_units(*(pm.Data(name, value) for name, value in settings))
+            settings = data_settings(mixture, mark.recentered).items()
+            center, *others = (pm.Data(name, value) for name, value in settings)
+            center = center + self.data.mean(axis=0) if mark.recentered else center
+            self.mixture = mixture.in_units(center, *others)
 
     def add_dimension(self, name: str, length: Any) -> None:
         if self.mark.prefix + name not in self.model.coords:

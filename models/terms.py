@@ -52,7 +52,7 @@ def reading(terms: Sequence[Term], names: Collection[str]) -> list[Term]:
 
 
 def indexed_by_component(model: pm.Model, mark: Mark) -> dict[Any, list[int]]:
-    """The user's free variables that have the mixture's ``component`` dimension, and on which axes."""
+    """The user's free variables that have the mixture's ``component`` dimension, and its axes."""
     found = {}
     for variable in model.free_RVs:
         dims = model.named_vars_to_dims.get(variable.name, ())

@@ -18,7 +18,6 @@ from parsimix.models.terms import other_terms
 
 _AVERAGED = 200  # draws, whose mean stands for data that the model's variables move
 _AVERAGED_NOTE = "The data depend on the model's variables. Plots show their posterior means."
-_UNITS = ("data_center", "data_scale")
 
 Groups = dict[str, xr.Dataset]
 
@@ -49,8 +48,8 @@ def read_trace(model: pm.Model, idata: Any) -> tuple[Mixture, Groups]:
     if data is not None and "posterior" in groups:
         table = table_like(mixture.table, _typical_rows(root, data, groups), random)
         if random:  # the prior was scaled before there were draws
-            center, scale = (_stored(root.named_vars[mark.prefix + name], groups) for name in _UNITS)
-            table = replace(table, center=center, scale=scale, notes=(_AVERAGED_NOTE,))
+            scale = _stored(root.named_vars[mark.prefix + "data_scale"], groups)
+            table = replace(table, scale=scale, notes=(_AVERAGED_NOTE,))
         mixture = replace(mixture, table=table)
     embedded = random or bool(terms) or isinstance(mixture.prior, IndependentPrior)
     if embedded and mark.prefix + "labels" not in groups.get("posterior", [mark.prefix + "labels"]):

@@ -126,13 +126,17 @@ class Chain:
         start.guess(self.component, self.n_clusters)
         self.run(engine.PROPOSE)
 
-    def replan(self, searching: bool = False) -> None:
-        """Fit the mix of moves to the present state. Only the warm-up may do this."""
+    def replan(self, searching: bool = False, collapsed: bool = True) -> None:
+        """Fit the mix of moves to the present state. Only the warm-up may do this.
+
+        Unless `collapsed`, other moves take over the work of the collapsed and light sweeps.
+        """
         n, k = self.data.n, max(self.n_clusters, 2)
         sweep = self.sampler.collapsed_sweep
         moving = (sweep.scored_singly + 1) / (sweep.visited + 20)  # a twentieth, until it is seen
         sweep.scored_singly, sweep.visited = sweep.scored_singly // 2, sweep.visited // 2
         costs = count_costs(self.mixture.family, n, self.data.d, k, moving)
+        costs = costs if collapsed else costs._replace(conjugate=False, exact_tiles=False)
         prior, more = self.mixture.partition.for_moves(self.latent), self.n_clusters + 1
         full = 2 < more <= n and prior.log_v_table(n, more)[more] == -np.inf
         self.schedule = plan(costs, n, k, self.rows, searching, full)

@@ -43,6 +43,8 @@ def _read_labels(labels: Any) -> np.ndarray:
         raise ValueError(
             f"labels must have shape (chain, draw, row), or (draw, row); got {values.shape}."
         )
-    if values.dtype.kind not in "biu" and not (values.dtype.kind == "f" and (values % 1 == 0).all()):
+    if values.dtype.kind not in "biu" and not (
+        values.dtype.kind == "f" and (values % 1 == 0).all()
+    ):
         raise ValueError("labels must be whole numbers, with none missing.")
     return values.reshape(-1, *values.shape[-2:])

@@ -62,7 +62,7 @@ def _squares(rows, mean, kappa, counts):
     return term, gaps.T @ np.linalg.solve(coupling, gaps)
 
 
-def _variance(count, squares, dof, scale):
+def log_variance(count, squares, dof, scale):
     """Log marginal of `count` centred numbers whose variance is InvGamma(dof/2, scale/2)."""
     return (
         gammaln((dof + count) / 2) - gammaln(dof / 2) - count / 2 * np.log(np.pi)
@@ -73,9 +73,9 @@ def _variance(count, squares, dof, scale):
 def _integrate(kind, n, squares, dof, scale):
     d = len(scale)
     if kind == "II":
-        return _variance(n * d, np.trace(squares), dof, np.diag(scale).mean())
+        return log_variance(n * d, np.trace(squares), dof, np.diag(scale).mean())
     if kind != "full":
-        return _variance(n, np.diag(squares), dof, np.diag(scale)).sum()
+        return log_variance(n, np.diag(squares), dof, np.diag(scale)).sum()
     return (
         multigammaln((dof + n) / 2, d) - multigammaln(dof / 2, d) - n * d / 2 * np.log(np.pi)
         + dof / 2 * np.linalg.slogdet(scale)[1]

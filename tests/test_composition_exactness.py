@@ -8,7 +8,7 @@ import pytest
 from coupled import CLUSTERS, FIXED, X, Y, assert_mean, fixed_prior, of_row, sample
 from enumeration import PARTITIONS, assert_follows, log_marginals
 from scipy import stats
-from scipy.special import logsumexp, softmax
+from scipy.special import gammaln, logsumexp, softmax
 
 import parsimix as px
 
@@ -41,6 +41,31 @@ def test_residuals_as_data():
 
 
 @pytest.mark.slow
+def test_residuals_under_the_default_priors():
+    """The prior is centred on the residuals' average, and scaled as the model records."""
+    y, t, slopes = X[:, 0] + X[:, 1], Y + 50, np.linspace(-3, 3, 41)
+    with pm.Model() as model:
+        px.mixture_model(y - pm.Normal("b") * t, "VII")
+        draws = sample(DRAWS)
+    rng, size = np.random.default_rng(0), (8, 500, 1)
+    alpha, kappa = rng.gamma(1, 1 / 2, size), rng.uniform(0, 0.5, size)
+    scale = 3 * rng.gamma(0.5, 1 / 2.5, size) * model["data_scale"].eval()[0] ** 2
+    residuals, given = y - y.mean() - slopes[:, None] * (t - t.mean()), {}
+    for rows in {tuple(rows) for clusters in CLUSTERS for rows in clusters}:
+        own, n = residuals[:, rows], len(rows)
+        squares = (own**2).sum(axis=1) - own.sum(axis=1) ** 2 / (n + kappa)
+        given[rows] = enumeration.log_variance(n, squares, 3, scale) + gammaln(n) + np.log(alpha)
+        given[rows] += 0.5 * np.log(kappa / (kappa + n))
+    common = gammaln(alpha) - gammaln(alpha + 6) + stats.norm.logpdf(slopes)
+    each = (common + sum(given[tuple(rows)] for rows in clusters) for clusters in CLUSTERS)
+    joint = np.stack([np.exp(values).sum(axis=1) for values in each], axis=1)
+    assert_follows(draws["labels"], np.log(joint.sum(axis=2)))
+    expected = joint.sum(axis=1) @ np.c_[slopes, slopes**2] / joint.sum(axis=(1, 2))[:, None]
+    b = draws["b"]
+    assert_mean(np.c_[b, b**2], expected.mean(axis=0), expected.var(axis=0) / 7)
+
+
+@pytest.mark.slow
 def test_latent_values_as_data():
     """Given the one variance, the measurements of a partition are jointly normal."""
     y, variances = X[:, 0], stats.invgamma(2, scale=0.25).ppf((np.arange(200) + 0.5) / 200)
@@ -64,7 +89,9 @@ def test_an_outcome_with_an_effect_for_each_cluster():
         pm.Normal("y", effect[model["labels"]], 0.8, observed=Y)
         draws = sample(DRAWS, target_accept=0.9)
     together = PARTITIONS[:, :, None] == PARTITIONS[:, None]
-    outcomes = [stats.multivariate_normal.logpdf(Y, cov=1.5**2 * t + 0.8**2 * np.eye(6)) for t in together]
+    outcomes = [
+        stats.multivariate_normal.logpdf(Y, cov=1.5**2 * t + 0.8**2 * np.eye(6)) for t in together
+    ]
     joint = RESTAURANT + gaussian_marginals("VVV", X) + outcomes
     assert_follows(draws["labels"], joint[None])
     effects = together @ Y / (together.sum(axis=2) + 0.8**2 / 1.5**2)
@@ -113,7 +140,7 @@ def test_independent_means_and_lkj_correlations(family):
     prior = px.IndependentPrior(pm.Normal.dist(0.3, 1.2), pm.Gamma.dist(3, 4), lkj)
     x = X * [1, 2]
     with px.mixture_model(x, family, prior=prior, standardize=False, **DIRICHLET):
-        draws = sample(DRAWS)
+        draws = sample(DRAWS if family[0] == "V" else 2 * DRAWS)
     sds, r = prior_covariances(family, (8, 10_000), rng)
     covariances = sds[..., None] * sds[..., None, :] * np.where(np.eye(2), 1, r[..., None, None])
 

@@ -54,14 +54,14 @@ def plain_draws(mixture, count):
 def coupled_draws(mixture, count, terms, offered=SLOTS):
     chain, family, found = warm_chain(mixture, 2), mixture.family, []
     sampler, rng, effects = CoupledChain(chain, SLOTS), chain.rng, np.zeros(SLOTS)
+    sampler.offered, sampler.tilt = offered, 0.3
     target = Target(lambda slots: -0.5 * (Y[:, None] - effects[slots]) ** 2)
     if terms:
         reads = {"labels", "means", *part_dims(family)}
         target = target._replace(log_terms=lambda values: log_terms(values, family), reads=reads)
     for _ in range(count):
-        sampler.offered = offered
         sampler.advance(target)
-        draw, _ = sampler.snapshot(learn=False)
+        draw, _ = sampler.snapshot()
         found.append(export.everything(chain.rows, [draw], SLOTS, rng))
         labels = found[-1]["labels"][0]
         precisions = 1 + np.bincount(labels, minlength=SLOTS)
@@ -72,7 +72,10 @@ def coupled_draws(mixture, count, terms, offered=SLOTS):
 def statistics(draws, family):
     """Bounded or logarithmic, since these priors have heavy tails."""
     spreads = assemble(np, family, draws, SLOTS, 2).reshape(*draws["means"].shape[:2], -1)
-    draws = draws | {"first": np.log(spreads[..., 0]), "last": np.tanh(spreads[..., 1] / spreads[..., 0])}
+    draws = draws | {
+        "first": np.log(spreads[..., 0]),
+        "last": np.tanh(spreads[..., 1] / spreads[..., 0]),
+    }
     learned = [np.log(draws[name]) for name in ("alpha", "kappa", "excess_dof") if name in draws]
     empty = draws["sizes"] == 0
     of_empties = (draws["first"], np.tanh(abs(draws["means"][..., 0]) / 2))
@@ -116,5 +119,5 @@ def test_more_clusters_than_slots_on_offer():
 @pytest.mark.slow
 @pytest.mark.parametrize("terms", [False, True])
 def test_missing_and_rounded_cells(terms):
-    x = np.where(X == X[2, 1], np.nan, X)
+    x = np.where(X[2, 1] == X, np.nan, X)
     assert_exact(specify(x, "VVV", resolution=[0.8, 0]), 2400, terms)

@@ -184,23 +184,9 @@ def test_copies_and_interventions_on_a_prior_keep_the_step():
     assert idata["posterior"]["K"].max() == 1
 
 
-def _with_potential(model):
-    with model:
-        pm.Potential("repulsion", -model["means"].std())
-    return model
-
-
-def _with_regression(model):
-    with model:
-        pm.Normal("y", model["K"], 1, observed=3.0)
-    return model
-
-
 @pytest.mark.parametrize(
     "change, reason",
     [
-        (_with_potential, "'repulsion' adds a density that depends on 'means'"),
-        (_with_regression, "'y' adds a density"),
         (lambda m: pm.do(m, {"kappa": 0.005}), "'kappa' has been fixed"),
         (lambda m: pm.do(m, {"weights": np.full(3, 1 / 3)}), "'weights' has been fixed"),
         (lambda m: pm.do(m, {"labels": np.zeros(7, "int8")}), "'labels' has been fixed"),

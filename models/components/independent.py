@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import multigammaln
 from pymc.distributions.distribution import support_point
 from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph.traversal import ancestors
 
 from parsimix.models.components.distributions import bartlett, log_diagonal
 from parsimix.models.components.families import Family
@@ -19,6 +20,7 @@ from parsimix.models.hyperparameters import check_scalar, is_variable
 # deviation has no density at 0, or a few rows that happen to lie in a line would be a cluster.
 DEFAULTS = {"means": lambda: pm.Normal.dist(0, 2.0), "sds": lambda: pm.LogNormal.dist(-1.0, 1.0)}
 DEFAULT_LKJ = 2.0  # above 1, so that singular matrices have no density
+_CHECKED_DRAWS = 100
 _WHOLE_COVARIANCES = ("EII", "VII", "EEI", "VVI", "EEE", "VVV")  # the others are made of parts
 
 
@@ -37,8 +39,8 @@ class IndependentPrior(ComponentPrior):
         deviation of twice the column's.
     sds : distribution, optional
         Of each standard deviation within a cluster; for EII, VII, EEI, VVI, EEE and VVV. If only
-        `lkj` is given, it is log-normal, with a median of 0.37 of the column's. If neither is, covariances are as
-        in `ComponentPrior`.
+        `lkj` is given, it is log-normal, with a median of 0.37 of the column's. If neither is,
+        covariances are as in `ComponentPrior`.
     lkj : float, optional
         The parameter of the LKJ prior on correlations, for EEE and VVV. 1 is uniform, and larger
         values favour weak correlations. If only `sds` is given, it is 2.
@@ -110,6 +112,16 @@ def _check_distribution(name: str, given: Any) -> None:
             f"{name} must be a continuous distribution made by .dist, such as {example}; "
             f"got {given!r}."
         )
+    try:
+        drawn = pm.draw(given, _CHECKED_DRAWS, random_seed=0, mode="FAST_COMPILE")
+    except NotImplementedError:
+        if any(v.name for v in ancestors([given])):  # its parameters may be what is improper
+            return
+        raise ValueError(
+            f"{name} must be a proper prior, since empty components follow it."
+        ) from None
+    if name == "sds" and (drawn < 0).any():
+        raise ValueError("sds must be a distribution of positive numbers, such as a HalfNormal.")
 
 
 def _resized(dist: Any, shape: tuple[int, ...]) -> Any:
@@ -165,7 +177,7 @@ def squared_deviations(name: str, dist: Any, unit: Any, **kwargs: Any) -> Any:
 def lkj_covariances(name: str, dist: Any, unit: Any, eta: float, **kwargs: Any) -> Any:
     """Covariances with deviations ``unit * dist`` and LKJ correlations, of a `shape` (..., d, d).
 
-    LKJ is the law of the correlations of a Wishart matrix with ``2 eta + d - 1`` degrees of freedom.
+    LKJ is the law of the correlations of a Wishart matrix whose dof are ``2 eta + d - 1``.
     """
     shape = kwargs["shape"]
     d, dof = shape[-1], 2.0 * eta + shape[-1] - 1

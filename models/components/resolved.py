@@ -46,10 +46,14 @@ def default_kappa(family: Family, n: int, d: int, limit: float | None = None) ->
     return Learned("kappa", 1.0, 0.0, max(apart, min(50 / n, 0.5)) if limit is None else limit)
 
 
-def data_settings(mixture: Mixture) -> dict[str, Any]:
-    """What the prior takes from the data: the arguments of `Mixture.in_units`, by `pm.Data` name."""
+def data_settings(mixture: Mixture, recentered: bool) -> dict[str, Any]:
+    """What the prior takes from the data: the arguments of `Mixture.in_units`, by `pm.Data` name.
+
+    If `recentered`, the centre is counted from the rows' average, which gross outliers may pull.
+    """
+    center = mixture.center - (mixture.table.values.mean(axis=0) if recentered else 0)
     limit = default_kappa(mixture.family, *mixture.shape, mixture.kappa_limit).upper
-    return {"data_center": mixture.center, "data_scale": mixture.scale, "kappa_limit": limit}
+    return {"data_center": center, "data_scale": mixture.scale, "kappa_limit": limit}
 
 
 def resolve(mixture: Mixture) -> ResolvedPrior:

@@ -23,7 +23,9 @@ from parsimix.tables.table import Table
 def is_tensor(data: Any) -> bool:
     """Whether `data` is a tensor, or a list or mapping of columns with one among them."""
     columns = list(data.values()) if isinstance(data, Mapping) else data
-    return is_variable(data) or (isinstance(columns, list | tuple) and any(map(is_variable, columns)))
+    return is_variable(data) or (
+        isinstance(columns, list | tuple) and any(map(is_variable, columns))
+    )
 
 
 def is_random(rows: Any) -> bool:
@@ -93,7 +95,9 @@ def table_like(table: Table, values: np.ndarray, random: bool) -> Table:
 def count_rows(rows: Any, table: Table) -> Any:
     """Their number, which follows `pm.set_data` and depends on no random variable."""
     (n,) = constant_fold([rows.shape[0]], raise_not_constant=False)
-    return n if is_variable(n) and not is_random(n) else pt.constant(len(table.values), dtype="int64")
+    return (
+        n if is_variable(n) and not is_random(n) else pt.constant(len(table.values), dtype="int64")
+    )
 
 
 class LatentCells(Op):

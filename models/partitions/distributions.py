@@ -15,7 +15,8 @@ from parsimix.models.partitions.prior import PartitionPrior
 
 # These call Python by design, so PyTensor's remark on that tells users nothing.
 warnings.filterwarnings(
-    "ignore", "Numba will use object mode to run (_OfPartition|ClusterSizes|_MixtureDensity|LatentCells)"
+    "ignore",
+    "Numba will use object mode to run (_OfPartition|ClusterSizes|_MixtureDensity|LatentCells)",
 )
 
 

@@ -24,7 +24,10 @@ from parsimix.samplers.coupled.state import State
 # outweigh their test, and short ones pass stricter terms.
 _SHORT_RUN, _LONG_RUN = 8e4, 3e5
 _UPDATES = 3  # of each hyperparameter and shared part in a draw, on average
-_SPARE_OFFERS = 12  # empty slots beyond one for each cluster, so that a new one finds outcomes to suit
+_SPARE_OFFERS = (
+    12  # empty slots beyond one for each cluster, so that a new one finds outcomes to suit
+)
+_TILT_STEP = 0.3
 _EMPTY_GROUPS = 4  # empty slots are many and matter little, so they are tested in groups
 
 Values = Mapping[str, ndarray]
@@ -60,32 +63,35 @@ class CoupledChain:
         self._updates = reversible.updates_of(self.g)
         self.target = Target()
         self.offered = 2.0 * chain.n_clusters + _SPARE_OFFERS  # slots, in most draws
+        self.tilt = 0.0  # log odds that proposals give each cluster, beyond the partition prior's
+        self.tuning, self._tuned = False, 0
         self.possible = True  # whether the state has any density
         chain.set_capacity(count)
+        chain.replan(collapsed=False)
         chain.sampler.blocked_sweep.plain = True
         self._redraw()
 
-    def advance(self, target: Target) -> None:
-        """Make one draw."""
-        self.target = target
+    def advance(self, target: Target, tune: bool = False) -> None:
+        """Make one draw. If it may `tune`, the draw is not exact."""
+        self.target, self.tuning, self._tuned = target, tune, self._tuned + tune
         self._reads = {*target.reads, *(target.prior.reads if target.prior else ())}
         self._explicit = bool(self._reads - {"labels"})  # or else parameters can wait to the end
         self.chain.advance(moves=self._draw)
+        if tune:
+            self.offered += (2 * self.chain.n_clusters + _SPARE_OFFERS - self.offered) / 20
 
     def set_means(self, means: ndarray) -> None:
         """Take the model's means, by slot and in the data's units."""
         mixture = self.chain.mixture
         self.g.means[: len(means)] = (means[self.seats] - mixture.center) / mixture.scale
 
-    def snapshot(self, learn: bool) -> tuple[Draw, ndarray]:
+    def snapshot(self) -> tuple[Draw, ndarray]:
         """Renumber the slots and copy the state out; also give each slot's old number.
 
-        Other steps may be tuned to those numbers, so only while they `learn` may history decide.
+        Other steps may be tuned to those numbers, so only while tuning may history decide.
         """
         chain, count = self.chain, len(self.seats)
-        chain.numbering.learning = learn
-        if learn:
-            self.offered += (2 * chain.n_clusters + _SPARE_OFFERS - self.offered) / 20
+        chain.numbering.learning = self.tuning
         draw, sources = chain.snapshot(parameters=False), np.empty(count, np.int64)
         empty = np.ones(count, bool)
         empty[draw.slots] = False
@@ -149,7 +155,7 @@ class CoupledChain:
             self.chain.clusters.outcomes.choice[: len(seats)] = self._offer.position[seats]
 
     def move_rows(self, sweeps: int) -> None:
-        """Propose labels alone. Only terms in the sizes can refuse them, however odd a cluster is."""
+        """Propose labels alone. However odd a cluster is, only terms in the sizes can refuse."""
         self._hold_outcomes()
         self.chain.run(engine.SWEEP, sweeps)
         seats, clusters = self._state.seats, self.chain.clusters
@@ -159,7 +165,10 @@ class CoupledChain:
     def move_partition(self, task: int, iterations: int) -> None:
         """Propose a run of moves, which forgets the clusters' parameters if it is `COLLAPSED`."""
         chain, old, collapsed = self.chain, self._state, task == engine.COLLAPSED
+        log_v = chain.clusters.log_v
+        chain.clusters.log_v = log_v + self.tilt * np.arange(len(log_v))
         chain.run(task, iterations)
+        chain.clusters.log_v = log_v
         if self.target.outcomes is None:
             seats, seating = reseat(old.seats, old.K, chain.n_clusters, self.rng), 0.0
         else:
@@ -168,7 +177,13 @@ class CoupledChain:
             self._redraw(0 if collapsed else chain.n_clusters)
             old.keep_empties(chain, seats)
         new = self._measure(seats, seating)
-        self._test(new, lambda s: _of_clusters(s, s.excess + collapsed * s.mismatch), True)
+
+        def log_weight(s: State) -> float:
+            return _of_clusters(s, s.excess + collapsed * s.mismatch) - self.tilt * s.K
+
+        self._test(new, log_weight, True)
+        if self.tuning:  # Robbins and Monro's steps, until runs gain as many clusters as they lose
+            self.tilt += np.clip(old.K - new.K, -2, 2) * _TILT_STEP / math.sqrt(self._tuned)
 
     def move_shared(self, steps: int, hold: bool = False) -> None:
         """Propose `steps` of `reversible.update`, of hyperparameters and non-conjugate parts.

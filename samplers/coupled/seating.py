@@ -32,7 +32,7 @@ class Offer:
 
     def __init__(self, seats: ndarray, K: int, size: int, rng: np.random.Generator) -> None:
         size = len(seats) if rng.random() < _WHOLE_OFFERS else size
-        self._fewest, size = (size + 1, len(seats)) if K > size else (0, size)
+        self._fewest, size = (size + 1, len(seats)) if size < K else (0, size)
         order = np.concatenate([seats[:K], rng.permutation(seats[K:])])
         self.slots, self._others, self.position = order[:size], order[size:], np.argsort(order)
 

@@ -9,7 +9,7 @@ from parsimix.models.components.covariances import part_dims
 from parsimix.models.components.independent import IndependentPrior
 from parsimix.models.marks import Mark
 from parsimix.models.mixture import Mixture
-from parsimix.models.terms import other_terms
+from parsimix.models.terms import other_terms, values_in
 from parsimix.samplers import engine, export
 from parsimix.samplers.chain import Chain, Draw
 from parsimix.samplers.coupled.chain import CoupledChain, Target
@@ -42,7 +42,7 @@ class Block:
 
     def __init__(self, model: pm.Model, mark: Mark, point: Point) -> None:
         self.mark, self.coupling, self.prior, self._read_data = mark, None, None, None
-        terms = other_terms(model, mark)
+        terms, self._moving = other_terms(model, mark), False
         if any(term.reads for term in terms):
             self.coupling = Coupling(model, mark, terms)
             self.coupling.probe(point)
@@ -50,7 +50,8 @@ class Block:
         self.rows, self.usual_slots = Rows(self.mixture), np.zeros(self.mixture.shape[0])
         if mark.tensor:
             rows = model.replace_rvs_by_values([mark.data_in(model)])
-            self._read_data = PointFunction(model, rows, once=not self.start)
+            self._moving, self._center = bool(values_in(model, rows)), self.mixture.center.copy()
+            self._read_data = PointFunction(model, rows, once=not self._moving)
         if isinstance(self.mixture.prior, IndependentPrior):
             self.prior = ModelPrior(model, mark, self.mixture, {**point, **self.start})
             self.mixture = self.prior.proposal(self._conjugate_pilot())
@@ -59,7 +60,9 @@ class Block:
         self.explicit = [mark.prefix + name for name in parameters]
 
     def _conjugate_pilot(self) -> Chain:
-        chain = Chain(with_defaults(self.mixture), self.rows, np.random.default_rng(0), self.mark.truncation)
+        chain = Chain(
+            with_defaults(self.mixture), self.rows, np.random.default_rng(0), self.mark.truncation
+        )
         warm_up(chain, 0)
         return chain
 
@@ -70,6 +73,8 @@ class Block:
 
     def begin(self, mixture: Mixture, rng: np.random.Generator, index: int) -> None:
         """Warm up chain number `index`, on `mixture` with numbers for its hyperparameters."""
+        if self.mark.recentered:
+            self.mixture.center[:] = self._center
         self.rng: np.random.Generator | None = rng
         self.chain = Chain(mixture, self.rows, rng, self.mark.truncation)
         warm_up(self.chain, index)
@@ -101,6 +106,8 @@ class Block:
                 "The mixture's data have changed since its step was made. Make a new step, as "
                 "pm.sample does if it is given none."
             )
+        if self.mark.recentered:  # the rows, the chain and the prior all read this one array
+            self.mixture.center[:] = self._center + (rows - self.mixture.table.values).mean(axis=0)
         self._values = rows.copy()
         self.chain.set_rows(rows)
 
@@ -144,13 +151,13 @@ class Block:
         target = self.coupling.target(point) if self.coupling else Target()
         if self.prior:
             self.prior.point = point
-        if self._drawn and self.start:  # NUTS has carried them along with the data
+        if self._drawn and self._moving:  # NUTS may have carried them along with the data
             coupled.set_means(point[self.mark.prefix + "means"])
-        coupled.advance(target._replace(prior=self.prior))
+        coupled.advance(target._replace(prior=self.prior), tune)
         if not (coupled.possible or tune):
             raise ValueError(
                 "No state that the sampler found while tuning has any density under the terms in "
                 "the mixture's components. Tune for longer, or soften a constraint into a penalty."
             )
         self._drawn = True
-        return coupled.snapshot(learn=tune)
+        return coupled.snapshot()

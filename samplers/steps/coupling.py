@@ -138,7 +138,10 @@ def _check_reads(term: Term, mark: Mark) -> None:
             "Make that a variable of your own, and pass it in partition= or prior=.",
         )
     if family.rotated and (part := term.names & parts):
-        refuse(f"{subject} '{mark.prefix}{min(part)}', whose axes have no order", "Write it in 'covariances'.")
+        refuse(
+            f"{subject} '{mark.prefix}{min(part)}', whose axes have no order",
+            "Write it in 'covariances'.",
+        )
     if "labels" in term.names and term.reads != {"labels"}:
         refuse(f"{subject} both the labels and the components", BY_HAND)
 

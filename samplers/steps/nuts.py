@@ -18,6 +18,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors, explicit_graph_inputs, toposort
 
 from parsimix.models.marks import MODELS, Mark, marks_of
+from parsimix.models.partitions.distributions import count_labels
 from parsimix.models.terms import indexed_by_component, log_terms, other_terms, reading, values_in
 from parsimix.samplers.steps.functions import Point, PointFunction
 
@@ -86,12 +87,14 @@ class ConditionalNUTS(pm.NUTS):
         for means, average, gaps in averages.values():
             constants[gaps] = means - average
         self._constants = [placeholder.name for placeholder in constants]
-        self._prepare = PointFunction(model, list(constants.values()), **(compile_kwargs or {}))
+        self._prepare = PointFunction(model, list(constants.values()))
         self._means = {name: gaps.name for name, (_, _, gaps) in averages.items()}
         if averages:
             self._averages = PointFunction(model, [each[1] for each in averages.values()])
 
-        given = {value: point[value.name] for value in values_in(model, [logp]) if value not in vars}
+        given = {
+            value: point[value.name] for value in values_in(model, [logp]) if value not in vars
+        }
         given |= zip(constants, map(np.asarray, self._prepare(point)), strict=True)
         function = ValueGradFunction(
             [logp],
@@ -124,7 +127,10 @@ class ConditionalNUTS(pm.NUTS):
                 rows[positions] = np.bincount(point[labels], minlength=count)[slots]
             self.potential.set_rows(rows)
         constants = dict(zip(self._constants, map(np.asarray, self._prepare(point)), strict=True))
-        new, stats = super().step(point | constants)
+        # With nothing shared, PyMC takes the whole point for the step's own.
+        own = {name: point[name] for name in self.var_names}
+        new, stats = super().step(point | constants if self.shared else own)
+        new = point | new
         if self._means:
             for (name, gaps), average in zip(self._means.items(), self._averages(new), strict=True):
                 new[name] = constants[gaps] + average
@@ -151,14 +157,19 @@ def _conditional_density(model: pm.Model, vars: list[Any]) -> tuple[Any, dict[st
 
 
 def _average_rows(model: pm.Model, mark: Mark, vars: list[Any]) -> Any:
-    """Of each slot, if `vars` move the mixture's data and nothing else leans on its means."""
+    """Of each slot, if `vars` move the mixture's data and nothing else leans on its means.
+
+    An empty slot goes with the prior's centre.
+    """
     if not mark.tensor or (data := mark.data_in(model)) is None:
         return None
     rows, labels = model.replace_rvs_by_values([data, model.named_vars[mark.prefix + "labels"]])
     if set(vars).isdisjoint(ancestors([rows])) or reading(other_terms(model, mark), ["means"]):
         return None
     sums = pt.zeros((mark.truncation, mark.mixture.shape[1]), "float64")[labels].inc(rows)
-    return sums / pt.maximum(pt.zeros(mark.truncation, "float64")[labels].inc(1), 1)[:, None]
+    sizes = count_labels(labels, mark.truncation)[:, None]
+    center = rows.mean(axis=0) if mark.recentered else 0.0
+    return pt.where(sizes > 0, sums / pt.maximum(sizes, 1), center)
 
 
 def _hoist(model: pm.Model, logp: Any, vars: list[Any]) -> tuple[Any, dict[Any, Any]]:
@@ -186,7 +197,11 @@ def _layout(model: pm.Model, vars: list[Any], point: Point) -> tuple[np.ndarray,
     Each of the latter comes with its mixture's labels, the count of slots and each element's slot.
     """
     groups, slots, start = [], [], 0
-    indexed = {v: (m, axes[0]) for m in marks_of(model) for v, axes in indexed_by_component(model, m).items()}
+    indexed = {
+        v: (m, axes[0])
+        for m in marks_of(model)
+        for v, axes in indexed_by_component(model, m).items()
+    }
     for value in vars:
         shape = point[value.name].shape
         positions = start + np.arange(point[value.name].size).reshape(shape)

@@ -18,6 +18,7 @@ from parsimix.samplers.chain import Chain
 from parsimix.samplers.coupled.chain import Values
 from parsimix.samplers.steps.functions import Point, PointFunction
 
+_PILOT_DRAWS = 40  # one draw of a learned scale can be off by a factor of five
 _SURVEYED = 400  # prior draws, which place the means to a tenth of their spread
 
 
@@ -46,7 +47,9 @@ class ModelPrior:
         means = (means - self.mixture.center) / self.mixture.scale
         if not covariances:
             return means, None
-        spreads = covariances[0] if self.mixture.family.full else covariances[0].reshape(len(means), -1)
+        spreads = (
+            covariances[0] if self.mixture.family.full else covariances[0].reshape(len(means), -1)
+        )
         return means, roots_of(spreads / self._units)
 
     def log_densities(self, values: Values) -> tuple[np.ndarray, Any]:
@@ -62,12 +65,23 @@ class ModelPrior:
 
         Any such prior is exact, so these choices decide speed alone.
         """
-        mixture, conjugate, prior = self.mixture, pilot.component.prior, self.mixture.prior
+        mixture, conjugate, prior, found = (
+            self.mixture,
+            pilot.component.prior,
+            self.mixture.prior,
+            [],
+        )
         self.seed(pilot.rng)
         draws = [self.draw() for _ in range(-(-_SURVEYED // len(self.draw()[0])))]
         means = np.concatenate([means for means, _ in draws])
-        variances = conjugate.scale[:, 0] / conjugate.dof
+        for _ in range(_PILOT_DRAWS):
+            pilot.advance(1)
+            found.append(conjugate.scale[:, 0] / conjugate.dof)
+        variances = np.mean(found, axis=0)
         kappa = stats.gmean(variances / stats.iqr(means, axis=0, scale="normal") ** 2)
+        kappa *= kappa / (
+            1 + kappa
+        )  # any pull on a mean would widen a tight cluster that is far out
         offset, unit = (0.0, 1.0) if mixture.standardize else (mixture.center, mixture.scale)
         values = {"mean": offset + unit * np.median(means, axis=0), "kappa": float(kappa)}
         if prior.has_covariances:

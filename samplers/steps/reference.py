@@ -1,4 +1,4 @@
-"""Typical values of a tensor that is a mixture's data: they scale its prior, and start its chains."""
+"""Typical values of a tensor that is a mixture's data, which scale its prior and start it."""
 
 from dataclasses import replace
 from typing import Any
@@ -46,7 +46,7 @@ def settle(model: pm.Model, mark: Mark, point: Point) -> tuple[Mixture, dict[str
         gaps = (rows - rows.mean(axis=0)) / mixture_at(start).table.scale
         start = _mode(model, logp - 0.5 * (gaps**2).sum(), free, {**point, **start})
     mixture = mixture_at(start)
-    for name, value in data_settings(mixture).items():
+    for name, value in data_settings(mixture, mark.recentered).items():
         model.named_vars[mark.prefix + name].set_value(np.asarray(value))
     return mixture, start
 

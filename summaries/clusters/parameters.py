@@ -98,7 +98,7 @@ class ClusterParameters:
 
     @cached_property
     def own(self) -> dict[str, xr.DataArray]:
-        """The user's variables that have a value for each component, as (chain, draw, cluster, ...).
+        """The user's variables with a value for each component, as (chain, draw, cluster, ...).
 
         A cluster takes the weighted mean of its components' real numbers, and else its main one's.
         """

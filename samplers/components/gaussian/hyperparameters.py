@@ -77,7 +77,7 @@ def draw_dof(g: GaussianState, rng: Generator, partition: Partition) -> None:
 
 @kernel
 def _walk(hyperprior: Hyperprior, old: float, step: float) -> tuple[float, float]:
-    """Step the log of a learned value's excess over its floor; give the result and its log ratio."""
+    """Step the log of a learned value's excess over its floor; give that and its log ratio."""
     if not hyperprior.learned:
         return old, 0.0
     new = hyperprior.floor + (old - hyperprior.floor) * math.exp(step)
