@@ -56,8 +56,11 @@ def mixture_model(
         ``covariances`` (component, data_column, data_column_2), ``labels`` (row), ``K``,
         ``entropy`` and the observed ``x`` (row, data_column), all in the data's units.
     """
-    outer = pm.Model.get_context(error_if_none=False) or pm.Model()
-    tensor, data = read_tensor(outer, data, resolution) if is_tensor(data) else (None, data)
+    if name is not None and not (isinstance(name, str) and name):
+        raise TypeError(f"name must be text that is not empty, not {name!r}.")
+    outer = pm.Model.get_context(error_if_none=False)
+    model = pm.Model(name or "") if name or outer is None else outer
+    tensor, data = read_tensor(model, data, resolution) if is_tensor(data) else (None, data)
     known = tensor is None or not is_random(tensor)
     if tensor is not None and isinstance(prior, BroadPrior):
         raise ValueError(
@@ -74,9 +77,6 @@ def mixture_model(
             f"{MOST_COMPONENTS:,}. Lower truncation or alpha, or use px.fit, which stores fewer."
         )
     warn_of_large_trace(mixture, truncation)
-    if name is not None and not (isinstance(name, str) and name):
-        raise TypeError(f"name must be text that is not empty, not {name!r}.")
-    model = outer if name is None else pm.Model(name, model=outer)
     if taken := sorted(filter(model.named_vars.__contains__, map(model.name_for, names(mixture)))):
         raise ValueError(
             f"The model already has {list_names(taken)}, which the mixture needs as a name. "

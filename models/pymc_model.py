@@ -177,7 +177,7 @@ class _Builder:
         """Those that are latent. `pm.Data` may come to have some, unless it is said to be exact."""
         table = self.mixture.table
         if self.mark.tensor and table.requested_resolution != 0:
-            cells = rows.Cells(*tensors.LatentCells(table)(self.data))
+            cells = rows.Cells(*tensors.LatentCells(table).make_node(self.data).outputs)
             self.add_dimension("cell", cells.positions.shape[0])
             return cells
         if table.bounds() is None:

@@ -86,7 +86,8 @@ def _typical_rows(model: pm.Model, data: Any, groups: Groups) -> np.ndarray:
     count = posterior.sizes["chain"] * posterior.sizes["draw"]
     chosen = range(0, count, -(-count // _AVERAGED)) if free else range(1)
     draws = [posterior[v.name].values.reshape(count, *posterior[v.name].shape[2:]) for v in free]
-    return sum(evaluate(*given, *(each[s] for each in draws)) for s in chosen) / len(chosen)
+    total = sum(evaluate(*given, *(each[s] for each in draws)) for s in chosen)
+    return np.divide(total, len(chosen))
 
 
 def _plain_names(model: pm.Model, mark: Mark, groups: Groups) -> Groups:

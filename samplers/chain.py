@@ -68,7 +68,7 @@ class Chain:
         engine.load(self.sampler, self.stream)
         self.latent = mixture.partition.draw_latent({}, rows.n, 1, rng)
         self.numbering = Numbering(np.zeros(rows.n))
-        self._tabulated = None
+        self._tabulated: Any = None
         self.work_done = 0.0  # in nominal nanoseconds
         self.replan()
 
@@ -105,7 +105,7 @@ class Chain:
 
     def set_capacity(self, capacity: int) -> None:
         self.sampler.set_capacity(capacity)
-        self._tabulated: Any = None
+        self._tabulated = None
 
     def _tabulate(self, n: Any) -> None:
         prior, key = self.mixture.partition.for_moves(self.latent), (n, self.clusters.capacity)

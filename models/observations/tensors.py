@@ -41,7 +41,7 @@ def read_tensor(model: pm.Model, data: Any, resolution: Any) -> tuple[Any, Table
         if any(pt.as_tensor(column).ndim != 1 for column in data):
             raise ValueError("Each column in a list or mapping of tensors must have one axis.")
         data = pt.stack(data, axis=1)
-    elif dims := model.named_vars_to_dims.get(data.name):
+    elif dims := model.root.named_vars_to_dims.get(data.name):
         index, names = (*(model.coords.get(dim) for dim in dims), None)[:2]
     if data.ndim not in (1, 2):
         raise ValueError(f"data must have rows, and may have columns, but has {data.ndim} axes.")
@@ -109,8 +109,8 @@ class LatentCells(Op):
     def __str__(self) -> str:
         return "LatentCells"
 
-    def make_node(self, rows: Any) -> Apply:
-        return Apply(self, [rows], [pt.lvector(), pt.dvector(), pt.dvector(), pt.dvector()])
+    def make_node(self, *rows: Any) -> Apply:
+        return Apply(self, rows, [pt.lvector(), pt.dvector(), pt.dvector(), pt.dvector()])
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
         found = find_cells(table_like(self.table, inputs[0], False))

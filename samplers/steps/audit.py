@@ -1,6 +1,6 @@
 """Whether the fast step samples a model exactly. If not, it refuses and says why."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -71,11 +71,13 @@ class DensityCheck:
         self.logp = PointFunction(model, [term.sum() for term in terms], once=True)
         self.rows = ("labels", "cells", mark.rows)  # these share out one density
 
-    def __call__(self, chain: Chain, found: Point, others: Point, unchecked: Sequence[str]) -> None:
+    def __call__(
+        self, chain: Chain, found: Point, others: Point, unchecked: Container[str]
+    ) -> None:
         """Raise ValueError unless both agree at `found`, the export of `chain`'s present state.
 
-        `others` has the values of the user's variables. For the `unchecked` ones, the step reads the
-        model's own density.
+        `others` has the values of the user's variables. For the `unchecked` ones, the step reads
+        the model's own density.
         """
         found, condition = _tamed(chain, found)
         ours = log_densities(chain, found)

@@ -100,7 +100,7 @@ class LabelTable:
         point = {**point, self.name: labels}
         count, *terms = self._function(point)
         self._ends = np.cumsum([len(term) for term in terms])
-        self._values = np.arange(count) if values is None else values
+        self._values = np.arange(int(count)) if values is None else values
         self._row_of = np.zeros(count, int)
         self._row_of[self._values] = np.arange(len(self._values))
         self._table = np.empty((len(self._values), self._ends[-1]))
@@ -116,7 +116,7 @@ class LabelTable:
             self._owners = np.full(table.shape[1], _UNOWNED)
         unowned = np.flatnonzero(self._owners == _UNOWNED)
         differs = ~self._same(table[:, unowned], table[:1, unowned])
-        for k in np.flatnonzero(differs.any(axis=1)):
+        for k in np.flatnonzero(differs.any(axis=1)).tolist():
             varying, changed = unowned[differs[k] & (self._owners[unowned] == _UNOWNED)], True
             if len(varying):
                 self._owners[varying] = self._find_owners(point, k, varying, table[k, varying])

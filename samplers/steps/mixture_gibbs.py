@@ -117,6 +117,10 @@ class MixtureGibbs(BlockedStep):
         ours = "parsimix_mark" in tags or hyperparameter
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE
 
+    def reset_tuning(self) -> None:
+        """PyMC calls this before each chain that it runs in turn."""
+        self.tune = True
+
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         # A generator of its own is the one sign of a new chain that PyMC gives in every process.
         if self.blocks[0].rng is not self.rng:

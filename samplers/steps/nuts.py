@@ -137,7 +137,7 @@ class ConditionalNUTS(pm.NUTS):
         return {name: new[name] for name in point}, stats
 
 
-def _conditional_density(model: pm.Model, vars: list[Any]) -> tuple[Any, dict[str, Any]]:
+def _conditional_density(model: pm.Model, vars: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
     """The terms that `vars` enter, with carried means as their rows' average plus a placeholder.
 
     For each such variable of means, it also gives its value, that average and the placeholder.
@@ -156,7 +156,7 @@ def _conditional_density(model: pm.Model, vars: list[Any]) -> tuple[Any, dict[st
     return graph_replace(logp, carried) if carried else logp, averages
 
 
-def _average_rows(model: pm.Model, mark: Mark, vars: list[Any]) -> Any:
+def _average_rows(model: pm.Model, mark: Mark, vars: Sequence[Any]) -> Any:
     """Of each slot, if `vars` move the mixture's data and nothing else leans on its means.
 
     An empty slot goes with the prior's centre.
@@ -172,7 +172,7 @@ def _average_rows(model: pm.Model, mark: Mark, vars: list[Any]) -> Any:
     return pt.where(sizes > 0, sums / pt.maximum(sizes, 1), center)
 
 
-def _hoist(model: pm.Model, logp: Any, vars: list[Any]) -> tuple[Any, dict[Any, Any]]:
+def _hoist(model: pm.Model, logp: Any, vars: Sequence[Any]) -> tuple[Any, dict[Any, Any]]:
     """Replace by placeholders the results that only the other variables decide.
 
     Those need computing once a draw, and not at every leapfrog. Also gives each one's graph.
@@ -191,7 +191,7 @@ def _hoist(model: pm.Model, logp: Any, vars: list[Any]) -> tuple[Any, dict[Any, 
     return graph_replace(logp, found) if found else logp, {new: old for old, new in found.items()}
 
 
-def _layout(model: pm.Model, vars: list[Any], point: Point) -> tuple[np.ndarray, list[Any]]:
+def _layout(model: pm.Model, vars: Sequence[Any], point: Point) -> tuple[np.ndarray, list[Any]]:
     """For NUTS's flat vector: each element's group, and where the components' variables lie.
 
     Each of the latter comes with its mixture's labels, the count of slots and each element's slot.

@@ -1,5 +1,6 @@
 """An `IndependentPrior` for a coupled chain: the model's own draws and densities of it."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +28,10 @@ class ModelPrior:
 
     def __init__(self, model: pm.Model, mark: Mark, mixture: Mixture, point: Point) -> None:
         self.mixture, self.prefix, self.point, family = mixture, mark.prefix, point, mixture.family
-        self.reads = ["means", *[matrix_name(family)] * mixture.prior.has_covariances]
+        self.reads: Collection[str] = [
+            "means",
+            *[matrix_name(family)] * mixture.prior.has_covariances,
+        ]
         variables = [model.named_vars[self.prefix + name] for name in self.reads]
         self._densities = PointFunction(model, log_terms(model, variables))
         # A copy of a variable's node is not replaced by its value, though its parents are.
@@ -85,6 +89,6 @@ class ModelPrior:
         offset, unit = (0.0, 1.0) if mixture.standardize else (mixture.center, mixture.scale)
         values = {"mean": offset + unit * np.median(means, axis=0), "kappa": float(kappa)}
         if prior.has_covariances:
-            dof = default_dof(replace(mixture.family, own_matrix=False), len(variances))
+            dof: Any = default_dof(replace(mixture.family, own_matrix=False), len(variances))
             values |= {"dof": dof, "scale": dof * variances * unit**2}
         return replace(mixture, prior=prior.given(**values))

@@ -55,7 +55,7 @@ def _mode(model: pm.Model, logp: Any, free: list[Any], point: Point) -> dict[str
     """The values of `free` that make `logp` largest, from `point`."""
     first = {value.name: point[value.name] for value in free}
     try:
-        gradients = pt.grad(logp, free, disconnected_inputs="ignore")
+        gradients: Any = pt.grad(logp, free, disconnected_inputs="ignore")
     except NotImplementedError, NullTypeGradError:
         return first
     evaluate = PointFunction(model, [logp, *gradients], once=True)
