@@ -58,6 +58,33 @@ def draw_root(rng: Generator, spherical: bool, dof: float, root: ndarray) -> Non
 
 
 @kernel
+def nudge_root(
+    rng: Generator,
+    spherical: bool,
+    dof: float,
+    scale_root: ndarray,
+    root: ndarray,
+    step: float,
+    work: ndarray,
+) -> None:
+    """Renew the share `step` squared of the gammas and normals behind `root`. It is reversible."""
+    (d, width), kept, diagonal = root.shape, 1.0 - step * step, 0.0
+    band.copy(scale_root, work)
+    draw_root(rng, spherical, dof, work)
+    for j in range(d):
+        old, fresh = root[j, 0] / scale_root[j, 0], work[j, 0] / scale_root[j, 0]
+        if not spherical or j == 0:
+            shape = 0.5 * (dof - (width - 1 - j) * (width > 1))
+            stays, leaves = gamma(rng, kept * shape), gamma(rng, step * step * shape)
+            enters = gamma(rng, step * step * shape)
+            diagonal = math.sqrt(old * old * stays / (stays + leaves) + 2.0 * enters)
+        for offset in range(min(j + 1, width)):
+            row = scale_root[j, offset]
+            normals = math.sqrt(kept) * (root[j, offset] - old * row)
+            root[j, offset] = diagonal * row + normals + step * (work[j, offset] - fresh * row)
+
+
+@kernel
 def reflect_root(
     rng: Generator, spherical: bool, dof: float, scale_root: ndarray, root: ndarray
 ) -> None:

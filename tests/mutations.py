@@ -29,6 +29,9 @@ RATIO = "test_weights.py::test_a_predictive_is_a_ratio_of_evidences[VVV-False]"
 WEIGHTED_CELL = "test_weights.py::test_a_latent_cell_of_a_weighted_row"
 EVIDENCE = "test_evidence.py::test_every_family_with_a_fixed_prior[13-VVV]"
 OTHER = "test_another_component.py::test_each_move_follows_the_posterior"
+KIND = "test_composition_exactness.py::test_"
+INDEPENDENT = f"{KIND}independent_means_and_lkj_correlations[VVV]"
+COUPLED = "test_coupled_moves.py::test_each_move_with_little_else"
 
 # name: (file, right text, wrong text, test)
 # fmt: off
@@ -57,7 +60,7 @@ MUTANTS = {
     "mirror_gamma": ("../numerics/variates", "(3.0 * shape - 1.0)", "(3.0 * shape - 3.0)", MIRROR),
     "mirror_mean": ("*/*/parameters", "]) * math.sqrt(g.prior.kappa + ", "]) * math.sqrt(", MIRROR),
     "kappa": ("*/*/hyperparameters", "shape + 0.5 * K", "shape + 1 + 0.5 * K", f"{JOINT}[13-VVV]"),
-    "dof": ("*/*/hyperparameters", "hyperprior.shape * step", "(hyperprior.shape - 1) * step",
+    "dof": ("*/*/hyperparameters", "gain + hyperprior.shape * step", "gain + (hyperprior.shape - 1) * step",
             f"{JOINT}[13-VVV]"),
     "fixed_scale": ("*/*/prior", "factor\n        if self.of_spread.learned:",
                     "factor\n        if True:", f"{FIXED}[VVV]"),
@@ -82,6 +85,24 @@ MUTANTS = {
     "power_predictive": ("*/*/predictive", "g.full and e == 1.0", "g.full", RATIO),
     "precision": ("*/*/evidence", "(prior.kappa + g.precision[k]))\n    if",
                   "(prior.kappa + g.exponent[k]))\n    if", TOGETHER),
+    "stale_rows": ("steps/block", "self.chain.set_rows(rows)", "pass", f"{KIND}residuals_as_data"),
+    "carried_means": ("steps/nuts", "= constants[gaps] + average", "= point[name]",
+                      f"{KIND}latent_values_as_data"),
+    "seats": ("coupled/seating", "best_free - best + np.log(total_free / total * ", "np.log(",
+              "test_coupled_moves.py::test_each_move_with_little_else[conditional-VVI]"),
+    "outcomes": ("clusters", " + self.outcomes.log_evidence(k)", "",
+                 f"{KIND}an_outcome_with_an_effect_for_each_cluster"),
+    "offer": ("coupled/seating", "(size + 1, len(seats))", "(0, len(seats))",
+              "test_coupled_moves.py::test_more_clusters_than_slots_on_offer"),
+    "terms": ("coupled/chain", "s.seating + s.terms +", "s.seating +",
+              f"{KIND}a_repulsive_potential"),
+    "mismatch": ("coupled/chain", "(tries.excess + tries.mismatch)", "tries.excess", INDEPENDENT),
+    "walk": ("*/*/hyperparameters", "return new, hyperprior.shape * step", "return new, 0 * step",
+             f"{COUPLED}[walk-VVV]"),
+    "carry": ("*/*/reversible", "2.0 * gamma(rng, gained)", "gamma(rng, gained)",
+              f"{COUPLED}[walk-VVV]"),
+    "held": ("coupled/chain", " + s.prior[s.K :].sum()", "", f"{COUPLED}[held-VVV]"),
+    "nudge": ("../numerics/wishart", "+ 2.0 * enters", "+ enters", f"{COUPLED}[nudges-VVV]"),
 }
 # fmt: on
 

@@ -11,7 +11,7 @@ from enumeration import events
 import parsimix as px
 from parsimix.models.components.covariances import assemble, part_dims
 from parsimix.models.mixture import specify
-from parsimix.samplers import export
+from parsimix.samplers import engine, export
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.coupled.chain import CoupledChain, Target
 from parsimix.samplers.rows import Rows
@@ -109,6 +109,35 @@ def short_runs(monkeypatch):
 @pytest.mark.parametrize("family", px.families.index)
 def test_every_family_with_outcomes_and_terms(family):
     assert_exact(specify(X, family, resolution=0), 2400)
+
+
+ALONE = {
+    "walk": lambda c: [(1, c.move_shared, 0)] * 4,
+    "carried": lambda c: [(1, c.move_shared, 2)] * 2,
+    "held": lambda c: [(1, c.move_shared, 1, True)] * 4,
+    "nudges": lambda c: [(1, c.nudge_means), (1, c.nudge_covariances), (0.2, c.move_shared, 6)],
+    "conditional": lambda c: [
+        (1, c.move_partition, engine.CONDITIONAL, 1),
+        (0.5, c.move_shared, 6),
+    ],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "move, family",
+    [("walk", "VVV"), ("carried", "EVV"), ("held", "VEE"), ("held", "VVV"), ("nudges", "VVV"),
+     ("conditional", "VVI")],
+)  # fmt: skip
+def test_each_move_with_little_else(move, family, monkeypatch):
+    """Fresh draws come only as often as it takes to reach every state."""
+
+    def moves(chain):
+        return [*ALONE[move](chain), (0.3, chain.redraw_slots)]
+
+    monkeypatch.setattr(CoupledChain, "_moves", moves)
+    partition = None if move == "conditional" else px.FiniteMixture(1)
+    assert_exact(specify(X, family, partition, resolution=0), 3200)
 
 
 @pytest.mark.slow

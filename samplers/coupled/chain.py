@@ -55,9 +55,12 @@ class Target(NamedTuple):
 
 
 class CoupledChain:
-    """Drives a warm `chain`, and holds the parameters of all `count` slots in it."""
+    """Drives a warm `chain`, and holds the parameters of all `count` slots in it.
 
-    def __init__(self, chain: Chain, count: int) -> None:
+    With an `own_prior`, proposals come from a mixture whose means are not scaled by covariances.
+    """
+
+    def __init__(self, chain: Chain, count: int, own_prior: bool = False) -> None:
         self.chain, self.rng, self.seats = chain, chain.rng, np.arange(count)
         self.g, self._densities = chain.component, np.zeros((count, 4))
         self._updates = reversible.updates_of(self.g)
@@ -68,6 +71,8 @@ class CoupledChain:
         self.possible = True  # whether the state has any density
         chain.set_capacity(count)
         chain.replan(collapsed=False)
+        self.g.unscaled_means = own_prior
+        chain.run(engine.RECOUNT)
         chain.sampler.blocked_sweep.plain = True
         self._redraw()
 
@@ -108,6 +113,9 @@ class CoupledChain:
             chain.run(engine.RECOUNT)
             seating = self._offer.log_weight(chain.clusters, self.seats)
         self._state = self._measure(self.seats, seating)
+        if self.target.prior and not self.tilt:
+            excess = self._state.excess[: chain.n_clusters]  # the start may be out of its support
+            self.tilt = float(np.nan_to_num(np.median(excess), posinf=0, neginf=0))
         for share, move, *arguments in self._moves():
             if share == 1 or self.rng.random() < share:
                 move(*arguments)
@@ -132,17 +140,18 @@ class CoupledChain:
             return [*usual, (1, self.move_shared, _UPDATES * updates)]
         # Terms can hold the hyperparameters far from where the mixture alone would send them.
         pulled = self.target.log_terms is not None
+        unlike = self.target.prior is not None and len(self.target.prior.reads) > 1  # covariances
         return [
             *usual,
             (0.5, partition, engine.CONDITIONAL, work(_SHORT_RUN / 2)),
             (0.3 if pulled else 1, self.move_shared, _UPDATES * updates),
             *[(pulled * reversible.learns(self.g), self.move_shared, 0)] * 2,
-            (0.3 * pulled, self.move_shared, 1),
+            (max(0.3 * pulled, unlike), self.move_shared, 1),
             (0.3, self.move_shared, 1, True),
             (1 if self.target.prior else 0.5, self.move_rows, work(_LONG_RUN)),
-            (0.5 if pulled else 1, self.move_slots, True, True),
-            (0.3, self.move_slots, True, False),
-            (0.3, self.move_slots, False, True),
+            (0.5 if pulled else 1, self.redraw_slots),
+            (0.3, self.nudge_means),
+            *[(0.15 + 0.85 * unlike, self.nudge_covariances)] * 2 * (len(self._state.own) > 1),
         ]
 
     def _iterations(self, work: float) -> int:
@@ -165,6 +174,9 @@ class CoupledChain:
     def move_partition(self, task: int, iterations: int) -> None:
         """Propose a run of moves, which forgets the clusters' parameters if it is `COLLAPSED`."""
         chain, old, collapsed = self.chain, self._state, task == engine.COLLAPSED
+        averaged = collapsed and self.target.prior is not None
+        if averaged and old.tried is None:
+            old.tried = self._try_many(keep=True)
         log_v = chain.clusters.log_v
         chain.clusters.log_v = log_v + self.tilt * np.arange(len(log_v))
         chain.run(task, iterations)
@@ -176,14 +188,42 @@ class CoupledChain:
         if self._explicit:
             self._redraw(0 if collapsed else chain.n_clusters)
             old.keep_empties(chain, seats)
+        tried = self._try_many(keep=False) if averaged else None
         new = self._measure(seats, seating)
+        new.tried = tried
 
         def log_weight(s: State) -> float:
-            return _of_clusters(s, s.excess + collapsed * s.mismatch) - self.tilt * s.K
+            weights: Any = s.tried if averaged else _of_clusters(s, s.excess)
+            return weights - self.tilt * s.K
 
         self._test(new, log_weight, True)
         if self.tuning:  # Robbins and Monro's steps, until runs gain as many clusters as they lose
             self.tilt += np.clip(old.K - new.K, -2, 2) * _TILT_STEP / math.sqrt(self._tuned)
+
+    def _try_many(self, keep: bool) -> float:
+        """Average each cluster's importance weight over its present parameters and fresh ones.
+
+        Unless it is to `keep` those, it takes one of them by weight (Liu, Liang and Wong 2000).
+        The empty slots hold the tries, which so cost no more than one would.
+        """
+        chain, (K, count) = self.chain, (self.chain.n_clusters, len(self.seats))
+        present, used = State.of(chain, self.seats), count // K * K
+        for name in (*present.own, "exponent", "precision", "average", "scatter"):
+            values = getattr(self.g, name)
+            values[K:used] = values[np.arange(K, used) % K]
+        chain.clusters.n_rows[:used], chain.clusters.K = np.resize(chain.sizes, used), used
+        self._redraw(K, used)
+        tries = self._measure(np.arange(count), 0.0, math.nan)
+        weights = (tries.excess + tries.mismatch)[:used].reshape(-1, K)
+        if not keep:
+            chosen = (weights + self.rng.gumbel(size=weights.shape)).argmax(axis=0) * K + np.arange(
+                K
+            )
+            for name, values in present.own.items():
+                values[:K] = tries.own[name][chosen]
+        chain.clusters.K = K
+        present.restore(chain, partition=False)
+        return float(np.logaddexp.reduce(weights).sum()) - K * math.log(len(weights))
 
     def move_shared(self, steps: int, hold: bool = False) -> None:
         """Propose `steps` of `reversible.update`, of hyperparameters and non-conjugate parts.
@@ -209,28 +249,34 @@ class CoupledChain:
 
         self._test(self._measure(old.seats, old.seating), log_weight, False)
 
-    def move_slots(self, means: bool, covariances: bool) -> None:
-        """Propose for each slot in turn: both afresh, its covariance, or a step of its mean."""
-        old, (K, count), rng = self._state, (self._state.K, len(self.seats)), self.rng
-        if covariances and not means and len(old.own) == 1:
-            return  # no cluster has a part of its own
-        if covariances:
-            self._redraw()
-        if not means:
-            self.g.means[:count] = old.own["means"]
-        elif not covariances:  # Crank and Nicolson's step keeps the conjugate posterior
-            self._run(slots.DRAW_MEANS)
-            center, step = self.g.posterior_means[:K], 0.03 ** rng.random((K, 1))
-            noise, gap = self.g.means[:K] - center, old.own["means"][:K] - center
-            self.g.means[:K] = center + np.sqrt(1 - step**2) * gap + step * noise
-        new = self._measure(old.seats, old.seating, math.nan)
-        gains = np.zeros(count)
-        for sign, s in ((1, new), (-1, old)):
-            gains[:K] += sign * (s.excess + s.mismatch + (not means) * s.mean_posterior)[:K]
-        groups: list[Any] = [[k] for k in range(K)]
-        if means and covariances:
-            empty = K + rng.permutation(count - K)
-            groups += [empty[i::_EMPTY_GROUPS] for i in range(min(_EMPTY_GROUPS, count - K))]
+    def redraw_slots(self) -> None:
+        """Propose each slot's parameters afresh, in turn."""
+        K, count = self._state.K, len(self.seats)
+        self._redraw()
+        empty = K + self.rng.permutation(count - K)
+        groups = [empty[i::_EMPTY_GROUPS] for i in range(min(_EMPTY_GROUPS, count - K))]
+        self._test_slots(lambda s: s.excess + s.mismatch, groups)
+
+    def nudge_means(self) -> None:
+        """Propose Crank and Nicolson's step for each cluster's mean, which keeps its posterior."""
+        K, means = self._state.K, self.g.means
+        self._run(slots.DRAW_MEANS, stop=K)
+        center, step = self.g.posterior_means[:K], slots.SHORTEST_STEP ** self.rng.random((K, 1))
+        noise, gap = means[:K] - center, self._state.own["means"][:K] - center
+        means[:K] = center + np.sqrt(1 - step**2) * gap + step * noise
+        self._test_slots(lambda s: s.excess, [])
+
+    def nudge_covariances(self) -> None:
+        """Propose a step for each cluster's own covariance, with its mean held."""
+        self._run(slots.NUDGE_COVARIANCES, stop=self._state.K)
+        self._test_slots(lambda s: s.excess + s.mean_posterior, [])
+
+    def _test_slots(self, log_weights: Callable[[State], ndarray], empties: list[Any]) -> None:
+        """Test the chain's new parameters for each cluster, and for these groups of `empties`."""
+        old, K, count = self._state, self._state.K, len(self.seats)
+        new, gains = self._measure(old.seats, old.seating, math.nan), np.zeros(count)
+        gains[:K] = log_weights(new)[:K] - log_weights(old)[:K]
+        groups = [*([k] for k in range(K)), *empties]
         taken, terms = self._test_in_turn(new, gains, groups)
         for name, values in old.own.items():
             getattr(self.g, name)[:count][~taken] = values[~taken]

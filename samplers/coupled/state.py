@@ -30,6 +30,7 @@ class State:
     mismatch: Any = 0.0  # the conjugate posterior of its covariance over the proposal
     prior: Any = 0.0
     mean_posterior: Any = 0.0
+    tried: float | None = None  # the clusters' weights, each averaged over several draws
     values: dict[str, ndarray] = field(default_factory=dict)  # that the terms read, by seat
 
     @classmethod

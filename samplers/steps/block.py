@@ -76,12 +76,15 @@ class Block:
         if self.mark.recentered:
             self.mixture.center[:] = self._center
         self.rng: np.random.Generator | None = rng
-        self.chain = Chain(mixture, self.rows, rng, self.mark.truncation)
+        # The kappa of an own prior's proposals is too low to find clusters under.
+        first = mixture.given({"prior.kappa": None}) if self.prior else mixture
+        self.chain = Chain(first, self.rows, rng, self.mark.truncation)
         warm_up(self.chain, index)
+        self.chain.set_priors(mixture)
         self.chain.numbering = Numbering(self.usual_slots)
         self._values, self._drawn, self._coupled = mixture.table.values, False, None
         if self.coupling or self.prior:
-            self._coupled = CoupledChain(self.chain, self.mark.truncation)
+            self._coupled = CoupledChain(self.chain, self.mark.truncation, bool(self.prior))
         if self.prior:
             self.prior.seed(rng)
 

@@ -90,5 +90,10 @@ class ModelPrior:
         values = {"mean": offset + unit * np.median(means, axis=0), "kappa": float(kappa)}
         if prior.has_covariances:
             dof: Any = default_dof(replace(mixture.family, own_matrix=False), len(variances))
+            if mixture.family.own_matrix and mixture.family.diagonal:
+                # A prior that is narrower than that is matched: log gamma has variance 2 / dof.
+                logs = -2 * np.log(np.concatenate([roots for _, roots in draws])[..., 0])
+                if (matched := 2 / logs.var(axis=0).mean()) > dof:
+                    dof, variances = matched, np.exp(logs.mean(axis=0))
             values |= {"dof": dof, "scale": dof * variances * unit**2}
         return replace(mixture, prior=prior.given(**values))

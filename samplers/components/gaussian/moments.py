@@ -21,6 +21,7 @@ class Moments(Statistics):
     precision = array("slots")
     average = array("slots", "d")
     scatter = array("slots", "d", "width")  # stored as in `band`
+    unscaled_means: bool  # their prior lacks its factor in the covariance, which costs that one row
     prior_scatter: float  # beside which a loss of digits may not matter
 
     # tallies, with rows taken as gaps from `average`
@@ -36,7 +37,7 @@ class Moments(Statistics):
 
     @kernel
     def clear(self, k: int) -> None:
-        self.exponent[k] = self.precision[k] = 0.0
+        self.exponent[k], self.precision[k] = 0.0 - self.unscaled_means, 0.0
         band.fill(self.average[k], 0.0)
         band.fill(self.scatter[k], 0.0)
 
@@ -103,7 +104,7 @@ class Moments(Statistics):
         average, gap = self.average[k], self.gap
         if theirs == 0.0:
             return
-        self.exponent[k] += other.exponent[j]
+        self.exponent[k] += other.exponent[j] + self.unscaled_means
         self.precision[k] = total = mine + theirs
         for column in range(len(gap)):
             gap[column] = other.average[j, column] - average[column]

@@ -19,6 +19,7 @@ from parsimix.samplers.components.gaussian.hyperparameters import (
     draw_spread,
     walk_together,
 )
+from parsimix.samplers.components.gaussian.slots import nudge
 from parsimix.samplers.components.gaussian.state import GaussianState
 from parsimix.samplers.engine import Stream
 from parsimix.samplers.partition import Partition
@@ -42,30 +43,32 @@ def learns(g: GaussianState) -> bool:
 @kernel
 def _update(g: GaussianState, rng: Generator, partition: Partition, kind: int) -> None:
     """One update, reversible once the conjugate parts are forgotten. A scan may go either way."""
-    K, backwards = partition.K, uniform(rng) < 0.5
+    K, heads = partition.K, uniform(rng) < 0.5
     for k in range(K):
         parameters.draw(g, rng, k)
     if kind == _KAPPA:
         draw_kappa(g, rng, K)
     elif kind == _SPREAD:
-        draw_spread(g, rng, K, backwards)
+        draw_spread(g, rng, K, heads)
     elif kind == _DOF:
         draw_dof(g, rng, partition)
-    elif kind == _MATRIX:
+    elif kind == _MATRIX and heads:
         shared.draw_matrix(g, rng, K)
+    elif kind == _MATRIX:
+        nudge(g, rng, shared.matrix_posterior(g, K), g.pooled_squares, g.matrix_root)
     elif kind == _VOLUME:
         shared.draw_volume(g, rng, K)
     elif kind == _SIZE:
         shared.trade_size(g, rng, K)
     elif kind == _ROTATION:
-        rotations.update_rotation(g, rng, g.rotation, 0, K, backwards)
+        rotations.update_rotation(g, rng, g.rotation, 0, K, heads)
     else:
         for k in range(K):
             if kind == _SHAPES:
                 evidence.set_matrix_squares(g, k)
                 shapes.update(g, rng, k)
             else:
-                rotations.update_rotation(g, rng, g.rotations[k], k, k + 1, backwards)
+                rotations.update_rotation(g, rng, g.rotations[k], k, k + 1, heads)
     shared.refresh(g)
 
 

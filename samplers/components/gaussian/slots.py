@@ -6,16 +6,17 @@ from numpy import ndarray
 from numpy.random import Generator
 
 from parsimix.numerics import band, entry, kernel, normal, wishart
-from parsimix.numerics.variates import log_gamma_density
+from parsimix.numerics.variates import log_gamma_density, uniform
 from parsimix.samplers.components.gaussian import evidence, parameters, rotations, shared
 from parsimix.samplers.components.gaussian.state import GaussianState
 from parsimix.samplers.engine import Stream
 from parsimix.samplers.partition import Partition
 
 # Tasks. Draws are given the rows, and so from the prior in an empty slot.
-DRAW_COVARIANCES, DRAW_MEANS, MEASURE = range(3)
+DRAW_COVARIANCES, NUDGE_COVARIANCES, DRAW_MEANS, MEASURE = range(4)
 # What `MEASURE` finds for each slot. A covariance's density is that of its own parts.
 MEAN_PRIOR, MEAN_POSTERIOR, COVARIANCE_PRIOR, COVARIANCE_POSTERIOR = range(4)
+SHORTEST_STEP = 0.05  # of the posterior's width, which suits a target that is 20 widths away
 
 
 @kernel
@@ -32,6 +33,14 @@ def _draw_empty(g: GaussianState, rng: Generator, k: int) -> None:
 
 
 @kernel
+def nudge(g: GaussianState, rng: Generator, dof: float, scale: ndarray, root: ndarray) -> None:
+    """A step of random length that keeps this conjugate posterior. It uses up `scale`."""
+    band.to_root(scale)
+    step = 0.999 * SHORTEST_STEP ** uniform(rng)
+    wishart.nudge_root(rng, g.spherical, dof, scale, root, step, g.shape_scratch.root)
+
+
+@kernel
 def _log_mean(g: GaussianState, k: int, center: ndarray, rows: float) -> float:
     for j in range(len(center)):
         g.gap[j] = g.means[k, j] - center[j]
@@ -45,6 +54,7 @@ def _measure(g: GaussianState, k: int, out: ndarray) -> None:
     parameters.assemble(g, k)
     band.multiply(g.roots[k], g.means[k], g.centers[k])
     out[MEAN_PRIOR] = _log_mean(g, k, prior.mean, prior.kappa)
+    out[MEAN_PRIOR] -= g.unscaled_means * g.log_peaks[k]
     evidence.posterior_mean(g, k, g.posterior_means[k])
     out[MEAN_POSTERIOR] = _log_mean(g, k, g.posterior_means[k], prior.kappa + g.precision[k])
     out[COVARIANCE_PRIOR] = out[COVARIANCE_POSTERIOR] = 0.0
@@ -69,11 +79,18 @@ def run(
     shared.refresh(g)
     for k in range(partition.K, count):
         g.clear(k)
+        g.exponent[k] = 0.0
     for k in range(start, count):
         if task == DRAW_COVARIANCES:
             if k >= partition.K:
                 _draw_empty(g, rng, k)
             parameters.draw_conjugate(g, rng, k, False)
+        elif task == NUDGE_COVARIANCES:
+            if g.own_matrix and not g.shared_volume:
+                dof = evidence.own_matrix_posterior(g, k)
+                nudge(g, rng, dof, g.matrix_squares, g.matrix_roots[k])
+            else:
+                parameters.draw_conjugate(g, rng, k, False)
         elif task == DRAW_MEANS:
             parameters.draw_mean(g, rng, k, False)
         elif task == MEASURE:
