@@ -39,7 +39,7 @@ MUTANTS = {
     "collapsed": ("partition", "math.log(size - self.discount)", "math.log(size)", f"{ALONE}[VVI]"),
     "blocked": ("moves/blocked", "if_less(first[k], rank,", "if_less(-1.0, rank,", f"{ALONE}[VII]"),
     "opposite": ("moves/blocked", "allowed + share * arc", "allowed + 0.5 * arc", f"{ALONE}[VII]"),
-    "light_join": ("moves/light_clusters", "tile) + clusters.log_mass[k]", "tile)", LIGHT),
+    "light_join": ("moves/light_clusters", "score + clusters.log_mass[k] -", "score -", LIGHT),
     "light_leave": ("moves/light_clusters", "data, i, old == k)", "data, i, False)", LONG_LIGHT),
     "births": ("moves/births", " + (n_rows[old] == 2)", "", SPARSE),
     "pairs": ("moves/births", " + _log_elsewhere(clusters, j, k, odds)", "", f"{ALONE}[VVV]"),

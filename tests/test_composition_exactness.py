@@ -140,7 +140,7 @@ def test_independent_means_and_lkj_correlations(family):
     prior = px.IndependentPrior(pm.Normal.dist(0.3, 1.2), pm.Gamma.dist(3, 4), lkj)
     x = X * [1, 2]
     with px.mixture_model(x, family, prior=prior, standardize=False, **DIRICHLET):
-        draws = sample(DRAWS if family[0] == "V" else 2 * DRAWS)
+        draws = sample(2000 if family[0] == "V" else 4000)
     sds, r = prior_covariances(family, (8, 10_000), rng)
     covariances = sds[..., None] * sds[..., None, :] * np.where(np.eye(2), 1, r[..., None, None])
 

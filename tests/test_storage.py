@@ -151,6 +151,20 @@ def test_one_changed_bit_is_damage(path, variable):
         load(path)
 
 
+def test_a_file_of_format_3_opens_as_a_mixture_that_stands_alone(path, tmp_path):
+    with xr.open_datatree(path, engine="h5netcdf") as tree:
+        groups = {name: node.to_dataset().load().drop_encoding() for name, node in tree.items()}
+    header = json.loads(groups["parsimix"]["header"].values.tobytes())
+    del header["mixture"]["embedded"]
+    text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    groups["parsimix"] = groups["parsimix"].drop_vars("header").assign(header=("byte", text))
+    older = xr.DataTree.from_dict(groups)
+    older.attrs["parsimix_format"] = 3
+    older.to_netcdf(tmp_path / "older.nc", engine="h5netcdf")
+    loaded = load(tmp_path / "older.nc")
+    assert not loaded.mixture.embedded and str(loaded) == str(load(path))
+
+
 def test_a_newer_format_asks_for_an_upgrade(path):
     with h5py.File(path, "r+") as file:
         file.attrs["parsimix_format"] = 5
