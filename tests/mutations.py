@@ -96,7 +96,7 @@ MUTANTS = {
               "test_coupled_moves.py::test_more_clusters_than_slots_on_offer"),
     "terms": ("coupled/chain", "s.seating + s.terms +", "s.seating +",
               f"{KIND}a_repulsive_potential"),
-    "mismatch": ("coupled/chain", "(tries.excess + tries.mismatch)", "tries.excess", INDEPENDENT),
+    "mismatch": ("coupled/slots", "(tries.excess + tries.mismatch)", "tries.excess", INDEPENDENT),
     "walk": ("*/*/hyperparameters", "return new, hyperprior.shape * step", "return new, 0 * step",
              f"{COUPLED}[walk-VVV]"),
     "carry": ("*/*/reversible", "2.0 * gamma(rng, gained)", "gamma(rng, gained)",

@@ -13,7 +13,8 @@ from parsimix.models.components.covariances import assemble, part_dims
 from parsimix.models.mixture import specify
 from parsimix.samplers import engine, export
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.coupled.chain import CoupledChain, Target
+from parsimix.samplers.coupled.chain import CoupledChain
+from parsimix.samplers.coupled.target import Target
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.warmup import warm_up
 

@@ -7,8 +7,8 @@ defeat that test, so the moves take them in, as `Outcomes`.
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -18,40 +18,17 @@ from parsimix.samplers import engine
 from parsimix.samplers.chain import Chain, Draw
 from parsimix.samplers.components.gaussian import export, reversible, slots
 from parsimix.samplers.coupled.seating import Offer, reseat
+from parsimix.samplers.coupled.slots import Slots
 from parsimix.samplers.coupled.state import State
+from parsimix.samplers.coupled.target import Target
 
-# Nominal nanoseconds of a run, of one iteration at least. Long runs go further and
-# outweigh their test, and short ones pass stricter terms.
+# Nominal nanoseconds of a run, of one iteration at least. Long runs go further and outweigh their
+# test, and short ones pass stricter terms.
 _SHORT_RUN, _LONG_RUN = 8e4, 3e5
 _UPDATES = 3  # of each hyperparameter and shared part in a draw, on average
-_SPARE_OFFERS = (
-    12  # empty slots beyond one for each cluster, so that a new one finds outcomes to suit
-)
-_TILT_STEP = 0.3
+_SPARE_OFFERS = 12  # empty slots beyond one for each cluster, among which a new one can choose
+_TILT_STEP = 0.3  # which can correct a start that is several nats off within a hundred draws
 _EMPTY_GROUPS = 4  # empty slots are many and matter little, so they are tested in groups
-
-Values = Mapping[str, ndarray]
-
-
-class OwnPrior(Protocol):
-    """The user's prior of the components, in standard units."""
-
-    reads: Collection[str]
-
-    def draw(self) -> tuple[ndarray, ndarray | None]:
-        """A mean for every slot and, if each has a covariance from this prior, its root."""
-
-    def log_densities(self, values: Values) -> tuple[ndarray, Any]:
-        """Of each mean, and of each covariance or the shared one; None if those are conjugate."""
-
-
-class Target(NamedTuple):
-    """The rest of a model, given its other variables. Slots and rows are in the model's order."""
-
-    outcomes: Callable[[ndarray], ndarray] | None = None  # each row's log-likelihood in some slots
-    log_terms: Callable[[Values], float] | None = None
-    reads: Collection[str] = ()  # the mixture's variables that `log_terms` needs
-    prior: OwnPrior | None = None
 
 
 class CoupledChain:
@@ -62,7 +39,7 @@ class CoupledChain:
 
     def __init__(self, chain: Chain, count: int, own_prior: bool = False) -> None:
         self.chain, self.rng, self.seats = chain, chain.rng, np.arange(count)
-        self.g, self._densities = chain.component, np.zeros((count, 4))
+        self.g, self.slots = chain.component, Slots(chain, count)
         self._updates = reversible.updates_of(self.g)
         self.target = Target()
         self.offered = 2.0 * chain.n_clusters + _SPARE_OFFERS  # slots, in most draws
@@ -74,13 +51,12 @@ class CoupledChain:
         self.g.unscaled_means = own_prior
         chain.run(engine.RECOUNT)
         chain.sampler.blocked_sweep.plain = True
-        self._redraw()
+        self.slots.redraw()
 
     def advance(self, target: Target, tune: bool = False) -> None:
         """Make one draw. If it may `tune`, the draw is not exact."""
         self.target, self.tuning, self._tuned = target, tune, self._tuned + tune
-        self._reads = {*target.reads, *(target.prior.reads if target.prior else ())}
-        self._explicit = bool(self._reads - {"labels"})  # or else parameters can wait to the end
+        self.slots.aim_at(target)
         self.chain.advance(moves=self._draw)
         if tune:
             self.offered += (2 * self.chain.n_clusters + _SPARE_OFFERS - self.offered) / 20
@@ -112,19 +88,19 @@ class CoupledChain:
             outcomes.tabulate(self.target.outcomes(self._offer.slots)[chain.rows.order])
             chain.run(engine.RECOUNT)
             seating = self._offer.log_weight(chain.clusters, self.seats)
-        self._state = self._measure(self.seats, seating)
+        self._state = self.slots.measure(self.seats, seating)
         if self.target.prior and not self.tilt:
             excess = self._state.excess[: chain.n_clusters]  # the start may be out of its support
             self.tilt = float(np.nan_to_num(np.median(excess), posinf=0, neginf=0))
         for share, move, *arguments in self._moves():
             if share == 1 or self.rng.random() < share:
                 move(*arguments)
-        if not self._explicit:
-            self._redraw()
+        if not self.slots.explicit:
+            self.slots.redraw()
         self.seats, self.possible = self._state.seats, self._state.terms > -math.inf
         if chain.rows.cell_period:
             self._hold_outcomes()
-            chain.run(engine.DRAW_CELLS if "labels" in self._reads else engine.DRAW_INCOMPLETE)
+            chain.run(engine.DRAW_CELLS if "labels" in self.slots.reads else engine.DRAW_INCOMPLETE)
         outcomes.count = 0
         chain.run(engine.SCORE)
 
@@ -136,7 +112,7 @@ class CoupledChain:
             (1, partition, engine.COLLAPSED, work(_SHORT_RUN)),
             (1, partition, engine.COLLAPSED, work(_LONG_RUN)),
         ]
-        if not self._explicit:
+        if not self.slots.explicit:
             return [*usual, (1, self.move_shared, _UPDATES * updates)]
         # Terms can hold the hyperparameters far from where the mixture alone would send them.
         pulled = self.target.log_terms is not None
@@ -169,14 +145,14 @@ class CoupledChain:
         self.chain.run(engine.SWEEP, sweeps)
         seats, clusters = self._state.seats, self.chain.clusters
         seating = self._offer.log_weight(clusters, seats) if self.target.outcomes else 0.0
-        self._test(self._measure(seats, seating), lambda s: -s.seating, True)
+        self._test(self.slots.measure(seats, seating), lambda s: -s.seating, True)
 
     def move_partition(self, task: int, iterations: int) -> None:
         """Propose a run of moves, which forgets the clusters' parameters if it is `COLLAPSED`."""
         chain, old, collapsed = self.chain, self._state, task == engine.COLLAPSED
         averaged = collapsed and self.target.prior is not None
         if averaged and old.tried is None:
-            old.tried = self._try_many(keep=True)
+            old.tried = self.slots.try_many(keep=True)
         log_v = chain.clusters.log_v
         chain.clusters.log_v = log_v + self.tilt * np.arange(len(log_v))
         chain.run(task, iterations)
@@ -185,11 +161,11 @@ class CoupledChain:
             seats, seating = reseat(old.seats, old.K, chain.n_clusters, self.rng), 0.0
         else:
             seats, seating = self._offer.seat(chain.clusters, self.rng)
-        if self._explicit:
-            self._redraw(0 if collapsed else chain.n_clusters)
+        if self.slots.explicit:
+            self.slots.redraw(0 if collapsed else chain.n_clusters)
             old.keep_empties(chain, seats)
-        tried = self._try_many(keep=False) if averaged else None
-        new = self._measure(seats, seating)
+        tried = self.slots.try_many(keep=False) if averaged else None
+        new = self.slots.measure(seats, seating)
         new.tried = tried
 
         def log_weight(s: State) -> float:
@@ -200,31 +176,6 @@ class CoupledChain:
         if self.tuning:  # Robbins and Monro's steps, until runs gain as many clusters as they lose
             self.tilt += np.clip(old.K - new.K, -2, 2) * _TILT_STEP / math.sqrt(self._tuned)
 
-    def _try_many(self, keep: bool) -> float:
-        """Average each cluster's importance weight over its present parameters and fresh ones.
-
-        Unless it is to `keep` those, it takes one of them by weight (Liu, Liang and Wong 2000).
-        The empty slots hold the tries, which so cost no more than one would.
-        """
-        chain, (K, count) = self.chain, (self.chain.n_clusters, len(self.seats))
-        present, used = State.of(chain, self.seats), count // K * K
-        for name in (*present.own, "exponent", "precision", "average", "scatter"):
-            values = getattr(self.g, name)
-            values[K:used] = values[np.arange(K, used) % K]
-        chain.clusters.n_rows[:used], chain.clusters.K = np.resize(chain.sizes, used), used
-        self._redraw(K, used)
-        tries = self._measure(np.arange(count), 0.0, math.nan)
-        weights = (tries.excess + tries.mismatch)[:used].reshape(-1, K)
-        if not keep:
-            chosen = (weights + self.rng.gumbel(size=weights.shape)).argmax(axis=0) * K + np.arange(
-                K
-            )
-            for name, values in present.own.items():
-                values[:K] = tries.own[name][chosen]
-        chain.clusters.K = K
-        present.restore(chain, partition=False)
-        return float(np.logaddexp.reduce(weights).sum()) - K * math.log(len(weights))
-
     def move_shared(self, steps: int, hold: bool = False) -> None:
         """Propose `steps` of `reversible.update`, of hyperparameters and non-conjugate parts.
 
@@ -233,10 +184,10 @@ class CoupledChain:
         chain, old, g, kinds = self.chain, self._state, self.g, self._updates
         if not len(kinds):
             return
-        count, scratch = len(old.seats) * self._explicit, np.empty_like(g.prior.scale)
+        count, scratch = len(old.seats) * self.slots.explicit, np.empty_like(g.prior.scale)
         gain = reversible.update(g, chain.clusters, chain.stream, kinds, steps, count, scratch)
-        if self._explicit:
-            self._redraw(stop=old.K)
+        if self.slots.explicit:
+            self.slots.redraw(stop=old.K)
         if hold:
             old.keep_empties(chain, old.seats)
         if hold or self.target.prior:
@@ -247,12 +198,12 @@ class CoupledChain:
             held = s.mean_posterior[: s.K].sum() + s.prior[s.K :].sum() if hold else 0.0
             return _of_clusters(s, s.excess + s.mismatch) + held + (0.0 if s is old else gain)
 
-        self._test(self._measure(old.seats, old.seating), log_weight, False)
+        self._test(self.slots.measure(old.seats, old.seating), log_weight, False)
 
     def redraw_slots(self) -> None:
         """Propose each slot's parameters afresh, in turn."""
         K, count = self._state.K, len(self.seats)
-        self._redraw()
+        self.slots.redraw()
         empty = K + self.rng.permutation(count - K)
         groups = [empty[i::_EMPTY_GROUPS] for i in range(min(_EMPTY_GROUPS, count - K))]
         self._test_slots(lambda s: s.excess + s.mismatch, groups)
@@ -260,7 +211,7 @@ class CoupledChain:
     def nudge_means(self) -> None:
         """Propose Crank and Nicolson's step for each cluster's mean, which keeps its posterior."""
         K, means = self._state.K, self.g.means
-        self._run(slots.DRAW_MEANS, stop=K)
+        self.slots.run(slots.DRAW_MEANS, stop=K)
         center, step = self.g.posterior_means[:K], slots.SHORTEST_STEP ** self.rng.random((K, 1))
         noise, gap = means[:K] - center, self._state.own["means"][:K] - center
         means[:K] = center + np.sqrt(1 - step**2) * gap + step * noise
@@ -268,19 +219,19 @@ class CoupledChain:
 
     def nudge_covariances(self) -> None:
         """Propose a step for each cluster's own covariance, with its mean held."""
-        self._run(slots.NUDGE_COVARIANCES, stop=self._state.K)
+        self.slots.run(slots.NUDGE_COVARIANCES, stop=self._state.K)
         self._test_slots(lambda s: s.excess + s.mean_posterior, [])
 
     def _test_slots(self, log_weights: Callable[[State], ndarray], empties: list[Any]) -> None:
         """Test the chain's new parameters for each cluster, and for these groups of `empties`."""
         old, K, count = self._state, self._state.K, len(self.seats)
-        new, gains = self._measure(old.seats, old.seating, math.nan), np.zeros(count)
+        new, gains = self.slots.measure(old.seats, old.seating, math.nan), np.zeros(count)
         gains[:K] = log_weights(new)[:K] - log_weights(old)[:K]
         groups = [*([k] for k in range(K)), *empties]
         taken, terms = self._test_in_turn(new, gains, groups)
         for name, values in old.own.items():
             getattr(self.g, name)[:count][~taken] = values[~taken]
-        self._state = self._measure(old.seats, old.seating, terms)
+        self._state = self.slots.measure(old.seats, old.seating, terms)
 
     def _test_in_turn(self, new: State, gains: ndarray, groups: list[Any]) -> tuple[ndarray, float]:
         """Which slots take their `new` parameters, and the terms after that."""
@@ -305,71 +256,8 @@ class CoupledChain:
             self._state = new
         else:
             old.restore(self.chain, moved_rows)
-            if self._explicit:
-                self._run(slots.MEASURE)
-
-    def _run(self, task: int, start: int = 0, stop: int | None = None) -> float:
-        chain = self.chain
-        return slots.run(self.g, chain.clusters, chain.stream, task, start, self._densities[:stop])
-
-    def _prior_shares(self) -> ndarray:
-        """How often each slot's covariance is proposed from the user's prior.
-
-        A few rows hardly narrow that prior, and the conjugate one may be unlike it.
-        """
-        shares = np.ones(len(self.seats))
-        shares[: self.chain.n_clusters] = 1 / (1 + (self.chain.sizes / 2) ** 2)
-        return shares
-
-    def _redraw(self, start: int = 0, stop: int | None = None) -> None:
-        """Draw these slots given their rows, and so the empty ones from the prior."""
-        K, count = self.chain.n_clusters, stop or len(self.seats)
-        self._run(slots.DRAW_COVARIANCES, start, stop)
-        means, roots = self.target.prior.draw() if self.target.prior else (None, None)
-        if roots is not None:
-            shares = self._prior_shares()[start:stop]
-            chosen = start + np.flatnonzero(self.rng.random(len(shares)) < shares)
-            self.g.matrix_roots[chosen] = roots[chosen]
-        self._run(slots.DRAW_MEANS, start, stop)
-        if means is not None:
-            self.g.means[K:count] = means[K:count]
-
-    def _measure(self, seats: ndarray, seating: float, terms: float | None = None) -> State:
-        """The chain's state with these `seats`, and all that weighs it; `terms` may be given."""
-        state, target = State.of(self.chain, seats), self.target
-        state.seating, state.values = seating, self._values(seats)
-        if target.log_terms:
-            state.terms = target.log_terms(state.values) if terms is None else terms
-        if not self._explicit:
-            return state
-        shared = self._run(slots.MEASURE)
-        mean, state.mean_posterior, covariance, posterior = self._densities.T.copy()
-        state.prior = conjugate = mean + covariance
-        if target.prior:
-            mean, theirs = target.prior.log_densities(state.values)
-            if theirs is not None and self.g.own_matrix:
-                covariance, shares = theirs[seats], self._prior_shares()
-                with np.errstate(divide="ignore"):
-                    odds = np.log(shares) + covariance - posterior
-                    state.mismatch = -np.logaddexp(np.log1p(-shares), odds)
-            elif theirs is not None:
-                state.shared_excess = theirs - shared
-            state.prior = mean[seats] + covariance
-        state.excess = state.prior - conjugate
-        return state
-
-    def _values(self, seats: ndarray) -> dict[str, ndarray]:
-        """Those of the model's variables that the target reads."""
-        chain, mixture, found = self.chain, self.chain.mixture, {}
-        if self._reads - {"labels", "means"}:
-            stored = export.copy_parameters(self.g, len(seats), np.arange(chain.rows.d))
-            every = export.to_variables(mixture, [stored], (0, seats), len(seats), self.rng)
-            found = {name: np.asarray(every[name][0]) for name in self._reads - {"labels"}}
-        elif self._explicit:
-            found["means"] = mixture.center + mixture.scale * self.g.means[np.argsort(seats)]
-        if "labels" in self._reads:
-            found["labels"] = seats[chain.clusters.labels[chain.rows.position]]
-        return found
+            if self.slots.explicit:
+                self.slots.run(slots.MEASURE)
 
 
 def _of_clusters(state: State, by_slot: Any) -> float:

@@ -12,7 +12,8 @@ from parsimix.models.mixture import Mixture
 from parsimix.models.terms import other_terms, values_in
 from parsimix.samplers import engine, export
 from parsimix.samplers.chain import Chain, Draw
-from parsimix.samplers.coupled.chain import CoupledChain, Target
+from parsimix.samplers.coupled.chain import CoupledChain
+from parsimix.samplers.coupled.target import Target
 from parsimix.samplers.numbering import Numbering
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.steps.audit import DensityCheck

@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from parsimix.models.components.covariances import own_variables, part_dims
 from parsimix.models.marks import Mark
 from parsimix.models.terms import Term, indexed_by_component
-from parsimix.samplers.coupled.chain import Target, Values
+from parsimix.samplers.coupled.target import Target, Values
 from parsimix.samplers.steps.audit import BY_HAND, refuse
 from parsimix.samplers.steps.functions import Point, PointFunction
 from parsimix.samplers.steps.label_table import LabelTable, jittered

@@ -16,7 +16,7 @@ from parsimix.models.mixture import Mixture
 from parsimix.models.terms import log_terms
 from parsimix.numerics.stacks import roots_of
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.coupled.chain import Values
+from parsimix.samplers.coupled.target import Values
 from parsimix.samplers.steps.functions import Point, PointFunction
 
 _PILOT_DRAWS = 40  # one draw of a learned scale can be off by a factor of five
