@@ -5,6 +5,7 @@ Run ``python benchmarks/composition.py [MODEL ...]``. Both sides make four chain
 """
 
 import argparse
+import time
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import parsimix as px
 
+ROWS = 500, 5000, 50_000
 BY_HAND_COMPONENTS = 20  # what a user would write; ours are several times as many
 
 
@@ -117,6 +119,14 @@ def measure(name: str, mixture: Callable[..., Any], data: Data, **options: Any) 
     return mixing(traces, posterior.attrs["sampling_time"])
 
 
+def milliseconds_a_draw(name: str, data: Data) -> float:
+    """CPU time in one chain, after its tuning."""
+    clock: list[float] = []
+    options = {"draws": 101, "tune": 150, "chains": 1, "random_seed": 0}
+    measure(name, built_in, data, callback=lambda **_: clock.append(time.process_time()), **options)
+    return 10 * (clock[-1] - clock[-101])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", choices=list(MODELS))
@@ -128,14 +138,10 @@ def main() -> None:
     for name in arguments.models or MODELS:
         for side, mixture in (("ours", built_in), ("by-hand", by_hand)):
             if only in (None, side):
-                found = measure(name, mixture, simulate(500, seed), chains=4, random_seed=seed)
+                found = measure(name, mixture, simulate(ROWS[0], seed), chains=4, random_seed=seed)
                 results[name, side] = found
         if only in (None, "rows"):
-            options = {"draws": 300, "tune": 300, "chains": 1, "random_seed": seed}
-            costs[name] = {
-                n: measure(name, built_in, simulate(n, seed), **options)["seconds"] / 0.6
-                for n in (500, 5000, 50_000)
-            }
+            costs[name] = {n: milliseconds_a_draw(name, simulate(n, seed)) for n in ROWS}
     show(f"PyMC {pm.__version__}, 500 rows", results)
     show("Milliseconds a draw, by the rows", costs)
 

@@ -86,7 +86,6 @@ def test_set_data_may_change_the_rows_their_units_and_their_rounding(partition):
         first = sample()
         pm.set_data({"x": other})
         second = sample()
-        assert pm.sample_posterior_predictive(second, progressbar=False) is not None
     assert_finds(before := px.Fit(model, first))
     assert_finds(after := px.Fit(model, second), TRUTH[20:])
     assert before.columns == after.columns == ["a", "b"]
@@ -97,6 +96,9 @@ def test_set_data_may_change_the_rows_their_units_and_their_rounding(partition):
     )
     point = {v.name: second["posterior"][v.name].values[0, -1] for v in model.value_vars}
     assert model.compile_logp()(point) == pytest.approx(fresh.compile_logp()(point))
+    replicated = pm.sample_posterior_predictive(second, model, progressbar=False)
+    gaps = replicated["posterior_predictive"]["x_value"].values[0].mean(axis=0) - other
+    assert gaps.std() < 1500  # each row comes from its own cluster
 
 
 def test_effects_are_relabelled_and_part_clusters_that_the_columns_do_not(tmp_path):
@@ -126,14 +128,15 @@ def test_a_discrete_variable_follows_its_component_too():
     assert fit.clusters()["high"].tolist() == [1, 0, 0]
 
 
-def test_named_mixtures_in_one_model_and_in_two_processes():
+@pytest.mark.parametrize("cores", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_named_mixtures_in_one_model(cores):
     with pm.Model() as model:
         first = px.mixture_model(X, "EII", name="first", truncation=20)
         effect = pm.Normal("effect", 0, 5, dims="first::component")
         pm.Normal("y", effect[first["labels"]], 0.5, observed=Y)
         y = np.random.default_rng(3).normal(9 * (np.arange(100) % 2)) + X[:, 0]
         second = px.mixture_model({"rest": y - pm.Normal("b") * X[:, 0]}, name="second")
-        idata = sample(chains=2, cores=2)
+        idata = sample(chains=2, cores=cores)
     assert_finds(px.Fit(first, idata))
     assert px.Fit(second, idata).n_clusters == 2 and px.Fit(second, idata).columns == ["rest"]
     assert "effect" in px.Fit(first, idata).clusters()

@@ -226,8 +226,8 @@ def _edited_builder(monkeypatch, right, wrong):
     "family, right, wrong, named",
     [
         ("VVV", "scale.add(", "scale._replace(rate=3).add(", "'spread'"),
-        ("VVV", "each.add()", "each._replace(floor=1.1 * each.floor).add()", "'covariances'"),
-        ("VII", "each.add()", "each._replace(upper=2 * each.upper).add()", "'kappa'"),
+        ("VVV", "value.add()", "value._replace(floor=1.1 * value.floor).add()", "'covariances'"),
+        ("VII", "value.add()", "value._replace(upper=2 * value.upper).add()", "'kappa'"),
         ("VII", "pt.sqrt(kappa)", "kappa", "'means'"),
         ("EVE", "volume_scale / 2", "volume_scale", "'volume'"),
         ("VEI", "dof / 2, dof / 2", "dof / 2, dof", "'volumes'"),
@@ -235,7 +235,7 @@ def _edited_builder(monkeypatch, right, wrong):
         ("EII", "(weights, means, factors)", "(weights, means, 1.01 * factors)", "'x'"),
         ("EII", "(weights, means, factors)", '(weights, means + pm.Normal("b"), factors)', "'b'"),
         ("EII", "mixture = rows.C", 'pm.Potential("p", -means.var()); mixture = rows.C', "'p'"),
-        ("EII", "mixture = rows.C", 'pm.Normal("o", kappa, observed=1); mixture = rows.C', "'o'"),
+        ("EII", "mixture = rows.C", 'pm.Normal("o", means, observed=1); mixture = rows.C', "'o'"),
         ("EII", "scale.add(", "0.2 or scale.add(", "'spread'"),
     ],
 )

@@ -20,7 +20,7 @@ from parsimix.models.hyperparameters import check_scalar, is_variable
 # deviation has no density at 0, or a few rows that happen to lie in a line would be a cluster.
 DEFAULTS = {"means": lambda: pm.Normal.dist(0, 2.0), "sds": lambda: pm.LogNormal.dist(-1.0, 1.0)}
 DEFAULT_LKJ = 2.0  # above 1, so that singular matrices have no density
-_CHECKED_DRAWS = 100
+_CHECKED_DRAWS = 100  # enough to show a distribution that is often negative
 _WHOLE_COVARIANCES = ("EII", "VII", "EEI", "VVI", "EEE", "VVV")  # the others are made of parts
 
 

@@ -139,7 +139,8 @@ class Block:
                 cells.append(self._values[0, :1] if exact else self.rows.latent_cells(chain.data))
         slots, rng = self.mark.truncation, chain.rng
         self.found = export.everything(self.rows, draws, slots, rng) | {"cells": cells}
-        values = {self.mark.prefix + name: self.found[name] for name in self.mark.free}
+        known = filter(self.found.__contains__, self.mark.free)  # `check` refuses any other
+        values = {self.mark.prefix + name: self.found[name] for name in known}
         if self.coupling:
             theirs = self.coupling.follow(point, sources)
             after = {**point, **theirs, **{name: each[0] for name, each in values.items()}}
