@@ -106,6 +106,7 @@ def log_posterior(labels):
     return enumeration.pitman_yor(labels, 0.6, 0.3) + (betaln(A + yes, A + no) - betaln(A, A)).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("move", enumeration.MOVES)
 def test_each_move_follows_the_posterior(move):
     rng, column = np.random.default_rng(0), ANSWERS[:, None]

@@ -131,9 +131,8 @@ def prior_covariances(family, size, rng):
     return sds, r
 
 
-@pytest.mark.parametrize(
-    "family", ["VVV", *(pytest.param(f, marks=pytest.mark.slow) for f in ("EEE", "VII", "EEI"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["VVV", "EEE", "VII", "EEI"])
 def test_independent_means_and_lkj_correlations(family):
     """Normal means sum out, and the covariances are averaged over their prior."""
     lkj, rng = None if family[2] == "I" else 1.5, np.random.default_rng(0)

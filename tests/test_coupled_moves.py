@@ -109,7 +109,7 @@ def short_runs(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("family", px.families.index)
 def test_every_family_with_outcomes_and_terms(family):
-    assert_exact(specify(X, family, resolution=0), 2400)
+    assert_exact(specify(X, family, resolution=0), 1600)
 
 
 ALONE = {

@@ -50,6 +50,7 @@ def test_many_parameters_cost_no_likelihood(seed):
     assert bic[[2, 3]].tolist() == pytest.approx([31234.26, 30714.69], abs=0.02)  # mclust's
 
 
+@pytest.mark.slow
 def test_overlapping_groups_are_two_by_hard_labels():
     """The soft entropy would charge about 470 here, and choose one on every sample."""
     chosen = []

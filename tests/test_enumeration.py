@@ -71,7 +71,8 @@ def log_priors():
     return {name: np.array([exact(z) for z in PARTITIONS]) for name, (_, exact) in PRIORS.items()}
 
 
-@pytest.mark.parametrize("d", [2, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("d", [2, 3])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_fit_follows_the_posterior_under_every_partition_prior(family, d, log_priors):
     case = Case(family, d)

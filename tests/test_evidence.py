@@ -34,6 +34,7 @@ def assert_matches(fit, exact, error=0.0, draws=400, precision=0.15):
 
 
 @pytest.mark.parametrize("position, family", list(enumerate(FAMILIES)))
+@pytest.mark.slow
 def test_every_family_with_a_fixed_prior(position, family):
     case, name = Case(family, 2 + position % 2), list(PRIORS)[position % 4]
     fit = px.fit(case.x, family, partition=PRIORS[name][0], **case.options, resolution=0, **QUICK)

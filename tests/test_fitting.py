@@ -44,6 +44,7 @@ def test_iris_under_default_priors():
 
 
 @pytest.mark.parametrize("family", ["VII", "VVV"])
+@pytest.mark.slow
 def test_the_two_class_simulation(family):
     sets = [px.datasets.two_class(seed) for seed in range(10)]
     fits = [px.fit(s.data, family, draws=150, random_seed=0, **QUIET) for s in sets]

@@ -112,6 +112,7 @@ def test_copies_of_one_row():
     ],
     ids=["integers", "ratings", "long", "wide"],
 )
+@pytest.mark.slow
 def test_one_gaussian_is_one_cluster(data):
     assert fit(data, draws=200).n_clusters == 1
 

@@ -235,7 +235,12 @@ def _edited_builder(monkeypatch, right, wrong):
         ("EII", "(weights, means, factors)", "(weights, means, 1.01 * factors)", "'x'"),
         ("EII", "(weights, means, factors)", '(weights, means + pm.Normal("b"), factors)', "'b'"),
         ("EII", "mixture = rows.C", 'pm.Potential("p", -means.var()); mixture = rows.C', "'p'"),
-        ("EII", "mixture = rows.C", 'pm.Normal("o", means, observed=1); mixture = rows.C', "'o'"),
+        (
+            "EII",
+            "mixture = rows.C",
+            'pm.Normal("o", means[0, 0], observed=1); mixture = rows.C',
+            "'o'",
+        ),
         ("EII", "scale.add(", "0.2 or scale.add(", "'spread'"),
     ],
 )

@@ -70,6 +70,7 @@ def test_the_simulation_of_the_paper():
     assert sum(fit(px.datasets.two_class(seed).data).n_clusters == 2 for seed in range(20)) >= 19
 
 
+@pytest.mark.slow
 def test_ten_rows_of_noise_are_one_cluster():
     assert [fit(rng(seed).normal(size=(10, 2))).n_clusters for seed in range(4)] == [1] * 4
 
@@ -82,6 +83,7 @@ def test_groups_three_deviations_apart():
     assert sum(fit(x, draws=300).n_clusters == 2 for x in samples) >= 9
 
 
+@pytest.mark.slow
 def test_a_shallow_valley_in_many_rows():
     truth = np.arange(2000) % 2
     assert_finds(fit(rng().normal(size=2000) + 2.5 * truth, draws=300), truth, 0.55)

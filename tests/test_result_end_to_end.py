@@ -69,6 +69,7 @@ def test_sensitivity_shows_k_following_the_prior_while_labels_stay(fit):
         px.sensitivity(fit, family="EII")
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_membership_is_calibrated():
     benchmark = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "calibration.py"))
     scores, reliability = benchmark["calibrate"](25, family="VVV", draws=100, chains=2)

@@ -32,6 +32,7 @@ def log_prior(weights=1):
     return np.array([PRIORS["py"][1](labels.repeat(weights)) for labels in PARTITIONS])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_weighted_row_is_copies_that_keep_together(family):
     case, rng = Case(family, 2), np.random.default_rng(0)
@@ -40,12 +41,14 @@ def test_a_weighted_row_is_copies_that_keep_together(family):
     assert_each_move_follows(case, family, log_marginals + log_prior(WEIGHTS), weights=WEIGHTS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_powered_likelihood(family):
     case = Case(family, 2, exponents=np.full(6, 0.4))
     assert_each_move_follows(case, family, case.log_marginals + log_prior(), power=0.4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["EEE", "VEI", "VVE", "EVV", "VEV", "VVV"])
 def test_weights_a_power_and_precisions_together(family):
     case = Case(family, 3, exponents=0.7 * WEIGHTS, precisions=PRECISIONS)
