@@ -22,17 +22,20 @@ def gaussian_marginals(family, x, scale=1.2):
     return log_marginals(family, x, PARTITIONS, **FIXED, scale=scales, rng=None)[0]
 
 
-def test_residuals_as_data():
+@pytest.mark.parametrize("last", ["mixture", pytest.param("nuts", marks=pytest.mark.slow)])
+def test_residuals_as_data(last):
     y, t, slopes = X[:, 0] + X[:, 1], X[:, 1] + 1, np.linspace(-3.5, 4.5, 81)
     with pm.Model():
         b = pm.Normal("b", 0.3, 1)
         px.mixture_model(y - b * t, "VII", **DIRICHLET, **fixed_prior(0.5))
-        draws = sample(DRAWS, target_accept=0.9)
+        draws = sample(
+            2 * DRAWS, target_accept=0.9, step=px.MixtureGibbs() if last == "nuts" else None
+        )
     joint = np.array([gaussian_marginals("VII", (y - b * t)[:, None], 0.5) for b in slopes])
     joint += RESTAURANT + stats.norm.logpdf(slopes, 0.3)[:, None]
     assert_follows(draws["labels"], logsumexp(joint, axis=0)[None])
 
-    # The means move with b, so their product tests that they are handed back.
+    # The means move with b. If NUTS goes last, their product tests that it hands them back.
     residuals, mates = y - slopes[:, None] * t, PARTITIONS == 0
     means = (residuals @ mates.T + 0.4 * 0.2) / (mates.sum(axis=1) + 0.4)
     b, mean, grid = draws["b"], of_row(draws, "means")[:, 0], slopes[:, None]
@@ -63,6 +66,27 @@ def test_residuals_under_the_default_priors():
     expected = joint.sum(axis=1) @ np.c_[slopes, slopes**2] / joint.sum(axis=(1, 2))[:, None]
     b = draws["b"]
     assert_mean(np.c_[b, b**2], expected.mean(axis=0), expected.var(axis=0) / 7)
+
+
+@pytest.mark.slow
+def test_residuals_under_an_independent_prior():
+    """Here the mixture's step goes on from the means that NUTS has moved."""
+    y, t, slopes = X[:, 0] + X[:, 1], X[:, 1] + 1, np.linspace(-3.5, 4.5, 81)
+    prior = px.IndependentPrior(pm.Normal.dist(0, 1), dof=4.0, scale=0.5)
+    with pm.Model():
+        b = pm.Normal("b", 0.3, 1)
+        px.mixture_model(y - b * t, "EII", prior=prior, standardize=False, **DIRICHLET)
+        draws = sample(3 * DRAWS)
+    variances = stats.invgamma(2, scale=0.25).ppf((np.arange(100) + 0.5) / 100)
+    total = variances[:, None, None, None] * np.eye(6)
+    total = total + (PARTITIONS[:, :, None] == PARTITIONS[:, None])
+    residuals = y - slopes[:, None] * t
+    squares = np.einsum("bi,vpij,bj->bvp", residuals, np.linalg.inv(total), residuals)
+    joint = logsumexp(-0.5 * (squares + np.linalg.slogdet(total)[1]), axis=1)
+    joint += RESTAURANT + stats.norm.logpdf(slopes, 0.3)[:, None]
+    assert_follows(draws["labels"], logsumexp(joint, axis=0)[None])
+    b = draws["b"]
+    assert_mean(np.c_[b, b**2], softmax(joint).sum(axis=1) @ np.c_[slopes, slopes**2])
 
 
 @pytest.mark.slow
