@@ -36,11 +36,14 @@ def test_residuals_as_data(last):
     assert_follows(draws["labels"], logsumexp(joint, axis=0)[None])
 
     # The means move with b. If NUTS goes last, their product tests that it hands them back.
-    residuals, mates = y - slopes[:, None] * t, PARTITIONS == 0
+    residuals, mates = y - slopes[:, None] * t, PARTITIONS[:, [4]] == PARTITIONS
     means = (residuals @ mates.T + 0.4 * 0.2) / (mates.sum(axis=1) + 0.4)
-    b, mean, grid = draws["b"], of_row(draws, "means")[:, 0], slopes[:, None]
-    expected = [(softmax(joint) * each).sum() for each in (grid, grid**2, means, grid * means)]
-    assert_mean(np.c_[b, b**2, mean, b * mean], expected)
+    b, mean, grid = draws["b"], of_row(draws, "means", 4)[:, 0], slopes[:, None]
+    centers = [(softmax(joint) * each).sum() for each in (grid, means)]
+    grid, means, b, mean = grid - centers[0], means - centers[1], b - centers[0], mean - centers[1]
+    held = 1.9 * grid + means  # small, since that row's residual holds its mean
+    expected = [0, 0, *((softmax(joint) * each).sum() for each in (grid**2, grid * held))]
+    assert_mean(np.c_[b, mean, b**2, b * (1.9 * b + mean)], expected)
 
 
 @pytest.mark.slow
