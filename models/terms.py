@@ -33,7 +33,9 @@ def values_in(model: pm.Model, graphs: Sequence[Any]) -> list[Any]:
 
 def other_terms(model: pm.Model, mark: Mark) -> list[Term]:
     """Every term of `model` that the mixture did not add."""
-    others = [v for v in (*model.basic_RVs, *model.potentials) if v.name not in mark.fingerprints]
+    # PyMC 5 lists an observed variable again after each posterior prediction.
+    distinct = dict.fromkeys([*model.basic_RVs, *model.potentials])
+    others = [variable for variable in distinct if variable.name not in mark.fingerprints]
     free = {mark.prefix + name: name for name in mark.free}
     named = {unview(model.named_vars[name]): name for name in mark.fingerprints}
     terms = []

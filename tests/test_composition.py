@@ -17,6 +17,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import parsimix as px
 from parsimix.models.compat import groups_of, make_idata
+from parsimix.models.marks import marks_of
+from parsimix.models.terms import other_terms
 
 RNG = np.random.default_rng(0)
 TRUTH = np.repeat([0, 1, 2], [50, 30, 20])
@@ -311,3 +313,12 @@ def test_a_constraint_that_no_state_meets_is_an_error():
         pm.Potential("never", pt.switch(abs(model["means"]).max() < 1e-9, 0, -np.inf))
         with pytest.raises(ValueError, match="has any density"):
             sample(3, 3)
+
+
+def test_an_outcome_may_be_listed_twice():
+    """As PyMC 5 leaves it after a posterior prediction."""
+    with px.mixture_model(X, "EII", truncation=5) as model:
+        outcome(effects()[model["labels"]])
+    model.observed_RVs.append(model["y"])
+    terms = other_terms(model, marks_of(model)[0])
+    assert [(term.variable.name, term.reads) for term in terms if term.reads] == [("y", {"labels"})]
