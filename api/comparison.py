@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from parsimix.arguments import check_count, run_settings
-from parsimix.models.components.families import find_family
 from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.mixture import specify
 from parsimix.models.partitions.builtin import FiniteMixture
@@ -16,6 +15,7 @@ from parsimix.result import Fit, checked, fit_of
 from parsimix.samplers.progress import progress_bar
 from parsimix.selection.automatic import eligible_families
 from parsimix.selection.ranking import fit_models, rank
+from parsimix.tables.knowledge import Knowledge
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +40,8 @@ class Comparison(pd.DataFrame):
       partition into components;
     - ``bic``, ``icl``, ``awe``: the classical criteria at the maximum likelihood, lower being
       better. They are for ``n_components``, or the k of a `FiniteMixture`, and are NaN
-      if every maximum found has a singular covariance.
+      if every maximum found has a singular covariance. They are NaN too for low-rank families,
+      discrete columns, known labels, errors and limits.
 
     Attributes
     ----------
@@ -70,6 +71,11 @@ def compare(
     data: Any,
     families: Iterable[str] | None = None,
     *,
+    kinds: Any = None,
+    weights: Any = None,
+    known: Any = None,
+    errors: Any = None,
+    censored: Any = None,
     partitions: Iterable[PartitionPrior] | None = None,
     criterion: str = "score",
     prior: ComponentPrior | None = None,
@@ -91,8 +97,10 @@ def compare(
     ----------
     data : array-like of shape (n,) or (n, d), Series or DataFrame
     families : sequence of str, optional
-        By default all 14; only the diagonal ones if rows are fewer than twice the columns, none
-        with a rotation above 40 columns, and EII and VII for one column.
+        By default those that ``family="auto"`` considers: all 14, or for a wide table the diagonal
+        and the low-rank ones.
+    kinds, weights, known, errors, censored
+        As in `fit` with a named family.
     partitions : sequence of partition priors, optional
         By default ``[DirichletProcess()]``.
     criterion : {"score", "evidence", "awe", "icl", "bic"}, default "score"
@@ -110,13 +118,19 @@ def compare(
         raise ValueError(f"criterion must be one of {', '.join(_CRITERIA)}; got {criterion!r}.")
     settings = run_settings(tune, chains, cores, random_seed)
     draws = None if draws is None else check_count("draws", draws, 1)
-    table = specify(data, "EII", resolution=resolution).table
+    table = specify(
+        data,
+        "EII",
+        resolution=resolution,
+        knowledge=Knowledge(kinds, weights, known, errors, censored),
+    ).table
     priors = [None] if partitions is None else _listed("partitions", partitions)
     bases = [specify(table, "EII", partition, prior, standardize) for partition in priors]
     if families is None:
         chosen = eligible_families(bases[0])
     else:
-        chosen = list(dict.fromkeys(map(find_family, _listed("families", families))))
+        named = (specify(table, name).family for name in _listed("families", families))
+        chosen = list(dict.fromkeys(named))
     mixtures = [replace(base, family=family) for base in bases for family in chosen]
     for mixture in mixtures:
         mixture.check()

@@ -22,15 +22,15 @@ _LABELS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "period": (pd.Period, lambda x: [str(x), x.freqstr], lambda x: pd.Period(*x)),
     "interval": (
         pd.Interval,
-        lambda x: _encode_label((x.left, x.right, x.closed)),
-        lambda x: pd.Interval(*_decode_label(x)),
+        lambda x: encode_label((x.left, x.right, x.closed)),
+        lambda x: pd.Interval(*decode_label(x)),
     ),
     "decimal": (Decimal, str, Decimal),
     "complex": (complex, str, complex),
     "uuid": (UUID, str, UUID),
     "path": (Path, str, Path),
     "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "tuple": (tuple, lambda x: [*map(_encode_label, x)], lambda x: (*map(_decode_label, x),)),
+    "tuple": (tuple, lambda x: [*map(encode_label, x)], lambda x: (*map(decode_label, x),)),
 }
 
 
@@ -55,9 +55,9 @@ def encode_index(index: pd.Index) -> dict[str, Any]:
         fields = {"kind": "time", "ticks": index.asi8.tolist(), "dtype": dtype}
         fields |= {"zone": _zone_name(index), "regular": index.freq is not None}
     else:
-        values = [_encode_label(label) for label in index.tolist()]
+        values = [encode_label(label) for label in index.tolist()]
         fields = {"kind": "plain", "values": values, "dtype": str(index.dtype)}
-    return fields | {"name": _encode_label(index.name)}
+    return fields | {"name": encode_label(index.name)}
 
 
 def decode_index(fields: dict[str, Any]) -> pd.Index:
@@ -83,9 +83,9 @@ def decode_index(fields: dict[str, Any]) -> pd.Index:
             if fields["regular"]:
                 index = type(index)(index, freq="infer")
         case _:
-            labels = [_decode_label(value) for value in fields["values"]]
+            labels = [decode_label(value) for value in fields["values"]]
             index = pd.Index(labels, dtype=fields["dtype"], tupleize_cols=False)
-    return index.set_names([_decode_label(fields["name"])])
+    return index.set_names([decode_label(fields["name"])])
 
 
 def encode_frame(frame: pd.DataFrame) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def _zone_name(index: pd.Index) -> str | None:
     return str(dt.timezone(zone.utcoffset(None) or dt.timedelta(0)))
 
 
-def _encode_label(label: Any) -> Any:
+def encode_label(label: Any) -> Any:
     if isinstance(label, np.number | np.bool_):
         label = label.item()
     if label is None or isinstance(label, str | int | float):
@@ -121,5 +121,5 @@ def _encode_label(label: Any) -> Any:
     return str(label)
 
 
-def _decode_label(value: Any) -> Any:
+def decode_label(value: Any) -> Any:
     return _LABELS[value[0]][2](value[1]) if isinstance(value, list) else value

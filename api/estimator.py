@@ -4,7 +4,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -13,7 +12,7 @@ from parsimix.fitting import fit
 from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.hyperparameters import Hyperparameters
 from parsimix.models.partitions.builtin import DirichletProcess
-from parsimix.tables.reading import as_frame, read_matrix
+from parsimix.tables.reading import as_frame
 
 _PRIORS = {"partition": DirichletProcess, "prior": ComponentPrior}  # what None stands for
 _PREFIXES = tuple(f"{owner}__" for owner in _PRIORS)
@@ -25,7 +24,9 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
     Parameters
     ----------
     family : str, default "auto"
+    kinds, censored : optional
     partition, prior : optional
+    rank : int, optional
     standardize : bool, default True
     resolution : "auto", float, sequence or mapping, default "auto"
     transform_columns : str or mapping, optional
@@ -60,8 +61,11 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
         self,
         family: str = "auto",
         *,
+        kinds: Any = None,
+        censored: Any = None,
         partition: Any = None,
         prior: Any = None,
+        rank: int | None = None,
         standardize: bool = True,
         resolution: Any = "auto",
         transform_columns: Any = None,
@@ -75,8 +79,11 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
         random_state: Any = None,
     ) -> None:
         self.family = family
+        self.kinds = kinds
+        self.censored = censored
         self.partition = partition
         self.prior = prior
+        self.rank = rank
         self.standardize = standardize
         self.resolution = resolution
         self.transform_columns = transform_columns
@@ -116,16 +123,18 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
         prior = getattr(self, owner)
         return prior if isinstance(prior, Hyperparameters) else _PRIORS[owner]()
 
-    def fit(self, X: Any, y: Any = None) -> ParsimixMixture:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> ParsimixMixture:
         """Sample the posterior given X (n_samples, n_features), which may hold NaN; ignore y.
 
-        Ctrl-C is passed on, so that it stops a search too. The draws so far are in `result_`.
+        `sample_weight` is the ``weights`` of `parsimix.fit`. Ctrl-C is passed on, so that it stops a
+        search too. The draws so far are in `result_`.
         """
         data = self._validate(X, reset=True)
         options = {
             k: value for k, value in self.get_params(deep=False).items() if value is not None
         }
         options["transform"] = options.pop("transform_columns", None)
+        options["weights"] = sample_weight
         seed = options.pop("random_state", None)
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -157,19 +166,18 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
         """Give the mean of `score_samples`; ignore y."""
         return float(self.score_samples(X).mean())
 
-    def _read(self, X: Any) -> np.ndarray:
+    def _read(self, X: Any) -> Any:
+        """scikit-learn has checked the names, so columns then go by position."""
         check_is_fitted(self)
-        return np.asarray(self._validate(X, reset=False))
+        return as_frame(self._validate(X, reset=False)).set_axis(range(self.n_features_in_), axis=1)
 
     def _validate(self, X: Any, reset: bool) -> Any:
-        """A frame keeps its names and index, and `parsimix.fit` decides what in it is a number."""
+        """A frame keeps its names and index, and `parsimix.fit` decides what its columns are."""
         options = {"reset": reset, "dtype": np.float64, "ensure_all_finite": "allow-nan"}
         if not hasattr(X, "columns"):
             return validate_data(self, X, **options)
         frame = as_frame(X)
-        frame = pd.DataFrame(read_matrix(frame).values, frame.index, frame.columns)
-        validate_data(self, frame, **options)
-        return frame
+        return validate_data(self, frame, reset=reset, skip_check_array=True)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

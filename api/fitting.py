@@ -13,14 +13,21 @@ from parsimix.selection.automatic import choose_family
 from parsimix.selection.scales import choose_transforms
 from parsimix.selection.stopping import sample_groups
 from parsimix.summaries.clusters.clustering import Clustering
+from parsimix.tables.knowledge import Knowledge
 
 
 def fit(
     data: Any,
     family: str = "auto",
     *,
+    kinds: Any = None,
+    weights: Any = None,
+    known: Any = None,
+    errors: Any = None,
+    censored: Any = None,
     partition: PartitionPrior | None = None,
     prior: ComponentPrior | None = None,
+    rank: int | None = None,
     standardize: bool = True,
     resolution: Any = "auto",
     transform: Any = None,
@@ -43,11 +50,30 @@ def fit(
     Parameters
     ----------
     data : array-like of shape (n,) or (n, d), Series or DataFrame
-        One row for each observation, NaN where missing.
+        One row for each observation, NaN where missing. Text, categories and booleans are
+        modelled too. Names, identifiers, free text and dates are set aside.
     family : str, default "auto"
-        One of `families`, or "auto" for the best of them by the score of `compare`.
+        Of the continuous columns: one of `families`, "LRE" or "LRV" for low-rank covariances that
+        are equal or vary, or "auto" for the best by the score of `compare`.
+    kinds : str or mapping from columns, optional
+        "continuous", "binary", "categorical", "ordinal", "count" or "ignore", or a list of an
+        ordinal column's levels from the lowest. By default a column's type decides. So do the values
+        of whole numbers under ``family="auto"``, or with the kind "auto".
+    weights : array-like of shape (n,) or column name, optional
+        Whole numbers count each row so many times, unless `copies` says otherwise. Other weights
+        are relative. A row of weight 0 is labelled, and has no other effect.
+    known : array-like of shape (n,) or column name, optional
+        The labels of some rows, and NaN, None or -1 for the rest. Rows with one label share a
+        cluster, which no other label is in. Other clusters can still appear.
+    errors : float, array-like of shape (d,) or (n, d), DataFrame or mapping from columns, optional
+        The standard deviation of each continuous cell's Gaussian error. A mapping may name the
+        columns that hold them. Means and covariances are then those of the true values.
+    censored : mapping from columns to (lower, upper), optional
+        Detection limits, with None for no limit. A cell at or past one stands for any value beyond.
     partition : PartitionPrior, default DirichletProcess()
     prior : ComponentPrior, default ComponentPrior()
+    rank : int, optional
+        The most factors of "LRE" or "LRV"; by default as many as the table shows, up to 12.
     standardize : bool, default True
         Whether the values in `prior` refer to standardised columns or to the data's units.
     resolution : "auto", float, sequence or mapping, default "auto"
@@ -97,6 +123,9 @@ def fit(
         copies=("once" if automatic else "each") if copies is None else copies,
         merge=merge,
         outliers=outliers,
+        knowledge=Knowledge(kinds, weights, known, errors, censored),
+        numbers="auto" if automatic and prior is None else None,
+        rank=rank,
     )
     if transform is None and automatic and mixture.prior.mean is mixture.prior.scale is None:
         transform = "auto"
@@ -105,7 +134,7 @@ def fit(
         mixture = replace(mixture, table=table)
     check_memory(mixture, chains, draws or 1)
     ranking = None
-    if automatic:
+    if automatic and mixture.table.columns:
         chosen, ranking = choose_family(mixture, executor, progressbar)
         mixture = replace(mixture, family=chosen)
     groups, interrupted = sample_groups(mixture, settings, draws, progressbar)

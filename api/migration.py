@@ -8,6 +8,7 @@ import xarray as xr
 
 from parsimix.models.components.families import find_family
 from parsimix.models.layout import LOG_LIKELIHOOD
+from parsimix.tables.table import first_copies
 
 Groups = dict[str, xr.Dataset]
 
@@ -30,9 +31,13 @@ def from_format_1(
     return header | {"table": table, "interrupted": False}, renamed
 
 
-def from_format_3(header: dict[str, Any]) -> dict[str, Any]:
-    """Those mixtures all stood alone."""
-    return header | {"mixture": header["mixture"] | {"embedded": False}}
+def from_format_3(header: dict[str, Any], own: xr.Dataset) -> tuple[dict[str, Any], xr.Dataset]:
+    """Those mixtures all stood alone, and had only continuous columns and no weights."""
+    if "distinct_row" in own:
+        own = own.assign(source_row=("modelled_row", first_copies(own["distinct_row"].values)))
+    table = header["table"] | {"discrete": [], "limits": {}}
+    mixture = header["mixture"] | {"embedded": False, "rank": None}
+    return header | {"table": table, "mixture": mixture}, own
 
 
 def from_format_2(header: dict[str, Any], n_rows: int) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -26,11 +25,11 @@ from parsimix.summaries.clusters import counts
 from parsimix.summaries.clusters import point_partition as point
 from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.summaries.clusters.parameters import summary_table
-from parsimix.summaries.clusters.partitions import Partitions
 from parsimix.summaries.clusters.regrouping import regroup
 from parsimix.summaries.clusters.similarity import similarity
 from parsimix.summaries.imputation import impute
 from parsimix.summaries.predictive import marginal_band, pointwise_groups
+from parsimix.summaries.profiles import profiles
 from parsimix.summaries.verdict import Verdict, warn_unless
 
 if TYPE_CHECKING:
@@ -99,13 +98,22 @@ class Fit:
 
     @property
     def family(self) -> str:
-        """The name of the covariance family, such as "VVV"; empty for a fit `from_labels`."""
-        return "" if self.mixture.by_hand else self.mixture.family.name
+        """The name of the covariance family, such as "VVV"; empty if it has no Gaussians."""
+        return (
+            ""
+            if self.mixture.by_hand or not self.mixture.table.columns
+            else self.mixture.family.name
+        )
 
     @property
     def columns(self) -> list[str]:
         """The names of the modelled columns."""
-        return list(self.mixture.table.columns)
+        return list(self.kinds)
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """What each of them is modelled as, such as "continuous" or "categorical"."""
+        return dict(self.mixture.table.kinds)
 
     @property
     def transforms(self) -> dict[str, str]:
@@ -161,7 +169,7 @@ class Fit:
         cluster may be made of several Gaussian components.
         """
         # A copy, since editing it must not change other summaries.
-        return self.mixture.table.for_each_row(self._clustering.labels).copy()
+        return self._clustering.input_labels.copy()
 
     @property
     def n_clusters(self) -> int:
@@ -260,11 +268,11 @@ class Fit:
             if name == "map":
                 raise ValueError("max_clusters applies only to the losses 'vi' and 'binder'.")
             max_clusters = check_count("max_clusters", max_clusters, 1)
-        draws, table = self._clustering.draws, self.mixture.table
+        draws, for_input = self._clustering.draws, self._clustering.for_input
         if name == "map":
             self.mixture.check_alone("the most probable draw", "Use the loss 'vi' or 'binder'.")
-            return table.for_each_row(number_by_size(draws.most_probable_labels()))
-        return table.for_each_row(point.point_partition(draws.partitions, name, max_clusters))
+            return for_input(number_by_size(draws.most_probable_labels()))
+        return for_input(point.point_partition(draws.partitions, name, max_clusters))
 
     def expected_loss(self, labels: Any = None, loss: str = "vi") -> float:
         """Average a partition's distance to the sampled partitions into components.
@@ -280,12 +288,7 @@ class Fit:
         n_rows = len(self.mixture.table.index)
         if labels.shape != (n_rows,) or pd.isna(labels).any():
             raise ValueError(f"labels must hold one label for each of the {n_rows} rows.")
-        return point.expected_loss(self._of_input(self._clustering.draws.partitions), labels, loss)
-
-    def _of_input(self, partitions: Partitions) -> Partitions:
-        return replace(
-            partitions, atom_of_row=self.mixture.table.for_each_row(partitions.atom_of_row)
-        )
+        return point.expected_loss(self._clustering.input_components, labels, loss)
 
     def membership(self) -> pd.DataFrame:
         """Give each row's probability of each cluster, of shape (n_rows, n_clusters).
@@ -296,8 +299,9 @@ class Fit:
 
     def uncertainty(self) -> pd.Series:
         """Give each row's probability of not being in the cluster that `labels` names."""
-        table, modelled = self.mixture.table, self._clustering.uncertainty()
-        return pd.Series(table.for_each_row(modelled), table.index, name="uncertainty")
+        return pd.Series(
+            self._clustering.uncertainty(), self.mixture.table.index, name="uncertainty"
+        )
 
     def similarity(self, rows: Any = None) -> np.ndarray:
         """Give the probability that two rows share a cluster, of shape (n_rows, n_rows).
@@ -314,7 +318,7 @@ class Fit:
             positions = positions if rows is None else positions[rows].ravel()
         except IndexError as error:
             raise ValueError(f"rows must be positions or a mask of the rows: {error}") from error
-        return similarity(self._of_input(self._clustering.partitions), positions)
+        return similarity(self._clustering.input_partitions, positions)
 
     # Each cluster's parameters
 
@@ -325,13 +329,17 @@ class Fit:
 
     @property
     def means(self) -> np.ndarray:
-        """The posterior mean of each cluster's mean, of shape (n_clusters, n_columns)."""
-        return self._clustering.parameters.means.mean(0)
+        """The posterior mean of each cluster's mean, of shape (n_clusters, n_columns).
+
+        Two levels count as 0 and 1 and ordered ones from 1, unless they are numbers. A categorical
+        column has NaN.
+        """
+        return self._clustering.parameters.all_means
 
     @property
     def covariances(self) -> np.ndarray:
         """The posterior mean covariances, of shape (n_clusters, n_columns, n_columns)."""
-        return self._clustering.parameters.covariances.copy()
+        return self._clustering.parameters.all_covariances
 
     @cached_property
     def relabelled(self) -> Any:
@@ -340,10 +348,13 @@ class Fit:
         Its posterior holds ``weights`` and ``volumes`` (cluster), ``means`` and ``sds`` (cluster,
         data_column) and ``shapes`` (cluster, axis), largest first. A diagonal family's shapes are
         by column; the others add ``covariances`` (cluster, data_column, data_column_2) and
-        ``orientations`` (cluster, data_column, axis). Your own variables with ``dims="component"``
-        are there too.
+        ``orientations`` (cluster, data_column, axis). A low-rank family has no volumes or shapes.
+        Discrete columns have ``rates`` (cluster, level), and your own variables with
+        ``dims="component"`` are there too.
         """
-        return make_idata({"posterior": self._clustering.parameters.to_dataset(self.columns)})
+        return make_idata(
+            {"posterior": self._clustering.parameters.to_dataset(self.mixture.table.columns)}
+        )
 
     def clusters(self) -> pd.DataFrame:
         """Give one row for each cluster: ``size``, ``support``, ``weight`` and the means.
@@ -353,12 +364,31 @@ class Fit:
         """
         return self._clustering.table()
 
+    def profiles(self, prob: float = 0.9) -> pd.DataFrame:
+        """Describe each cluster in recorded terms, with the columns that separate them best first.
+
+        Numbers have a "mean" and a "median", and levels a rate, such as "rate of yes".
+
+        Parameters
+        ----------
+        prob : float, default 0.9
+            The probability of the equal-tailed interval from ``lower`` to ``upper``.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by ``cluster``, ``column`` and ``quantity``, with ``estimate``, ``lower`` and
+            ``upper``; ``overall``, the whole table's value; and ``separation``, from 0 if the column
+            says nothing of a row's cluster to 1 if it decides it.
+        """
+        return profiles(self._clustering, prob)
+
     def summary(self, prob: float = 0.9) -> pd.DataFrame:
         """Tabulate each cluster's weight, mean, sd, volume, shape and orientation.
 
         The volume is det(covariance)^(1/d), the shape is the covariance's eigenvalues over the
         volume, and the orientation is the unit vector along the longest axis. Whatever the family
-        fixes at the identity is left out.
+        fixes at the identity is left out. Discrete columns have rates.
 
         Parameters
         ----------
@@ -376,7 +406,7 @@ class Fit:
 
     # New rows and missing cells
 
-    def predict(self, new: Any) -> np.ndarray:
+    def predict(self, new: Any, errors: Any = None) -> np.ndarray:
         """Give each new row's most probable cluster, of shape (m,), numbered as in `labels`.
 
         A row that is more like the fit's outliers gets -1.
@@ -384,32 +414,37 @@ class Fit:
         Parameters
         ----------
         new : array-like or DataFrame of shape (m, n_columns)
-            Columns are matched by name if both sides have names. Cells may be NaN.
+            Columns are matched by name if both sides have names. Cells may be NaN, and a level that
+            the fit has not seen counts as missing, with a warning. Detection limits are the fit's.
+        errors : optional
+            The new cells' measurement errors, as in `parsimix.fit`. By default they have none.
         """
-        return self._clustering.predictive.likeliest(self.mixture.table.match(new))
+        return self._clustering.predictive.likeliest(self.mixture.table.match(new, errors))
 
-    def predict_proba(self, new: Any) -> np.ndarray:
+    def predict_proba(self, new: Any, errors: Any = None) -> np.ndarray:
         """Give each new row's probability of each cluster, of shape (m, n_clusters).
 
         Rows sum to 1: they assume that the row joins a known cluster, which `novelty` tests.
-        `new` is as in `predict`.
+        `new` and `errors` are as in `predict`.
         """
-        return self._clustering.predictive.probabilities(self.mixture.table.match(new))
+        return self._clustering.predictive.probabilities(self.mixture.table.match(new, errors))
 
-    def novelty(self, new: Any) -> np.ndarray:
+    def novelty(self, new: Any, errors: Any = None) -> np.ndarray:
         """Give each new row's probability of belonging to no cluster seen so far, of shape (m,).
 
-        `new` is as in `predict`.
+        `new` and `errors` are as in `predict`.
         """
-        return self._clustering.predictive.novelty(self.mixture.table.match(new))
+        return self._clustering.predictive.novelty(self.mixture.table.match(new, errors))
 
-    def score_samples(self, new: Any) -> np.ndarray:
+    def score_samples(self, new: Any, errors: Any = None) -> np.ndarray:
         """Give each new row's log posterior predictive density, of shape (m,), in the data's units.
 
-        `new` is as in `predict`. Missing cells are integrated out.
+        `new` and `errors` are as in `predict`. Missing cells are integrated out.
         """
-        rows = self.mixture.table.match(new)
-        return self._clustering.predictive.log_density(rows) + self.mixture.table.log_jacobian(rows)
+        rows = self.mixture.table.match(new, errors)
+        return self._clustering.predictive.log_density(rows) + self.mixture.table.log_jacobian(
+            rows.values
+        )
 
     def density(self, column: Any = 0, grid: Any = None, prob: float = 0.9) -> pd.DataFrame:
         """Give one column's density with a pointwise credible band, indexed by the grid.
@@ -444,22 +479,24 @@ class Fit:
         rng = np.random.default_rng(random_seed)
         values, clusters = self._clustering.predictive.sample(n_rows, rng)
         index = pd.Index(clusters, name="cluster")
-        return pd.DataFrame(table.inverse(values), index, list(table.columns))
+        return table.as_frame(table.inverse(values), index)
 
     def imputed(self, prob: float = 0.9) -> pd.DataFrame:
         """Give the posterior of each missing cell, indexed by its row label and column name.
 
         The columns are ``estimate`` (the mean), ``sd``, and ``lower`` and ``upper``, which bound an
-        equal-tailed interval of probability `prob` (default 0.9).
+        equal-tailed interval of probability `prob` (default 0.9). Discrete cells count as in `means`.
         """
-        return impute(self._clustering.draws, self.mixture.table, prob)
+        return impute(self._clustering.draws, self.mixture.table, prob).drop(columns="likeliest")
 
     def completed(self) -> pd.DataFrame:
-        """Give the modelled columns, with each missing cell replaced by its posterior mean."""
+        """Give the modelled columns, with each missing cell at its mean or likeliest level."""
         table = self.mixture.table
-        values = table.recorded
-        values[np.isnan(values)] = self.imputed()["estimate"].to_numpy()
-        return pd.DataFrame(values, table.index, list(table.columns), copy=False)
+        values = table.inputs(table.kinds)
+        values[np.isnan(values)] = impute(self._clustering.draws, table, 0.5)["likeliest"]
+        return table.as_frame(
+            values[:, pd.Index(list(table.kinds)).get_indexer(table.names)], table.index
+        )
 
     def with_log_likelihood(self, max_values: float = 25e6) -> Any:
         """Give ArviZ data for ``az.loo`` and ``az.compare``.
@@ -481,13 +518,14 @@ class Fit:
         """Draw the rows by cluster, with outlines that hold 90% of each cluster's mass.
 
         One column gives a histogram under each cluster's density, and three or more a triangle of
-        scatter plots.
+        scatter plots. Discrete values are jittered. A table of over 20 columns, or with no
+        continuous one, is shown by default on the plane that separates the clusters best.
 
         Parameters
         ----------
         columns : str, int or sequence of them, optional
             Names or positions. By default, up to four that best separate the clusters; two if `ax`
-            is a single Axes.
+            is a single Axes, or there are over eight clusters.
         ax : Axes, or array of shape (c - 1, c - 1) for c > 2 columns, optional
 
         Returns
@@ -499,6 +537,24 @@ class Fit:
         return plot_clusters(self._clustering, columns, ax)
 
     plot = plot_clusters
+
+    def plot_profiles(self, columns: Any = None, prob: float = 0.9, ax: Any = None) -> np.ndarray:
+        """Draw `profiles`, with a panel for each column and a line for each cluster.
+
+        Parameters
+        ----------
+        columns : str, int or sequence of them, optional
+            By default, up to 12 that best separate the clusters.
+        prob : float, default 0.9
+        ax : Axes or array of them, optional
+
+        Returns
+        -------
+        ndarray of Axes
+        """
+        from parsimix.summaries.plots.profiles import plot_profiles
+
+        return plot_profiles(self._clustering, columns, prob, ax)
 
     def plot_uncertainty(self, columns: Any = None, ax: "Axes | None" = None) -> "Axes":
         """Draw each row's `uncertainty` against one column, or as shade and size over two.

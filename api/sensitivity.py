@@ -18,8 +18,9 @@ from parsimix.selection.series import keeping_finished
 from parsimix.summaries.clusters.counts import credible_set, format_set, substantial_size
 from parsimix.summaries.clusters.partitions import Partitions
 from parsimix.summaries.clusters.point_partition import expected_loss
+from parsimix.tables.knowledge import Knowledge
 
-_OF_TABLE = ("resolution", "transform", "copies")
+_OF_TABLE = ("resolution", "transform", "copies", "rank", *Knowledge._fields)
 
 
 def sensitivity(
@@ -58,9 +59,14 @@ def sensitivity(
         first = fit(data, partition=priors.pop(0) if priors else None, **options)
     mixture = first.mixture
     if priors is None:
-        priors = _default_priors(len(first.labels))
+        priors = _default_priors(mixture.shape[0])
         priors = [prior for prior in priors if repr(prior) != repr(mixture.partition)]
-    options |= {"family": first.family, "prior": mixture.prior, "standardize": mixture.standardize}
+    options |= {
+        "family": mixture.family.name,
+        "prior": mixture.prior,
+        "standardize": mixture.standardize,
+    }
+    options["rank"] = mixture.family.rank or None
     if not isinstance(mixture.partition, FiniteMixture):
         turned_off = [name for name in ("merge", "outliers") if not getattr(mixture, name)]
         options = dict.fromkeys(turned_off, False) | options

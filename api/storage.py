@@ -17,17 +17,31 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from parsimix.encoding import decode_frame, decode_index, encode_frame, encode_index
+from parsimix.encoding import (
+    decode_frame,
+    decode_index,
+    decode_label,
+    encode_frame,
+    encode_index,
+    encode_label,
+)
 from parsimix.migration import from_format_1, from_format_2, from_format_3
 from parsimix.models.mixture import Mixture
 from parsimix.summaries.clusters.clustering import Clustering
+from parsimix.tables.discrete import DiscreteColumn
 from parsimix.tables.rounding import Rounding
-from parsimix.tables.table import Table, first_copies
+from parsimix.tables.table import Table
 from parsimix.tables.transforms import from_plain, to_plain
 
 FORMAT = 4  # `migration` brings earlier ones up to it
 
 _OWN_GROUP = "parsimix"
+_TABLE_ARRAYS = {  # those that a table may lack, with their dimensions
+    "source_row": ("modelled_row",),
+    "distinct_row": ("row",),
+    "input_known": ("row",),
+    "input_errors": ("row", "data_column"),
+}
 _SMALL_DRAW = 10_000  # bytes
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -145,7 +159,8 @@ def _own_group(fit: Result) -> xr.Dataset:
     table = fit.clustering.mixture.table
     described = {field.name: getattr(table, field.name) for field in fields(table)}
     del described["values"], described["input_values"]
-    del described["distinct_row"]
+    arrays = {name: described.pop(name) for name in _TABLE_ARRAYS}
+    described["discrete"] = [vars(c) | {"levels": encode_label(c.levels)} for c in table.discrete]
     described["transforms"] = {name: to_plain(each) for name, each in table.transforms.items()}
     described["index"] = encode_index(table.index)
     described["roundings"] = [vars(rounding) for rounding in table.roundings]
@@ -159,13 +174,15 @@ def _own_group(fit: Result) -> xr.Dataset:
     }
     text = json.dumps(header, default=lambda array: array.tolist())
     prior = fit.clustering.prior_k
-    copies = {} if table.distinct_row is None else {"distinct_row": ("row", table.distinct_row)}
+    optional = {n: (_TABLE_ARRAYS[n], array) for n, array in arrays.items() if array is not None}
+    if table.is_weighted:  # the copies of a row may differ
+        optional["modelled_labels"] = (("modelled_row",), fit.clustering.labels)
     return xr.Dataset(
         {
             "header": ("byte", np.frombuffer(text.encode(), np.uint8)),
             "data": (("row", "input_column"), table.input_values),
-            "labels": ("row", table.for_each_row(fit.clustering.labels)),
-            **copies,
+            "labels": ("row", fit.clustering.input_labels),
+            **optional,
             "prior_k": ("k", prior.to_numpy()),
         },
         {"k": prior.index.to_numpy()},
@@ -186,16 +203,16 @@ def _restore(groups: dict[str, xr.Dataset], file_format: int) -> Result:
     if file_format <= 2:
         header = from_format_2(header, own.sizes["row"])
     if file_format <= 3:
-        header = from_format_3(header)
-    labels = own["labels"].values.astype(np.int64)
-    distinct_row = own["distinct_row"].values if "distinct_row" in own else None
-    if distinct_row is not None:
-        labels = labels[first_copies(distinct_row)]
-    table = _table(header["table"] | {"distinct_row": distinct_row}, own["data"].values)
+        header, own = from_format_3(header, own)
+    arrays = {name: own[name].values for name in _TABLE_ARRAYS if name in own}
+    table = _table(header["table"] | arrays, own["data"].values)
+    labels = (
+        own["modelled_labels"] if "modelled_labels" in own else table.modelled(own["labels"].values)
+    )
     mixture = Mixture.from_settings(table, header["mixture"])
     comparison = None if header["comparison"] is None else decode_frame(header["comparison"])
     # Labels are stored, so that clusters keep their numbers if a later release searches otherwise.
-    clustering = Clustering(mixture, groups, labels)
+    clustering = Clustering(mixture, groups, np.array(labels, np.int64))
     clustering.prior_k = pd.Series(own["prior_k"].values, own["k"].values)
     return Result(clustering, header["run"], comparison, header["interrupted"])
 
@@ -205,6 +222,11 @@ def _table(described: dict[str, Any], data: np.ndarray) -> Table:
         "values": data,
         "input_values": data,
         "index": decode_index(described["index"]),
+        "discrete": tuple(
+            DiscreteColumn(**each | {"levels": decode_label(each["levels"])})
+            for each in described["discrete"]
+        ),
+        "limits": {name: tuple(pair) for name, pair in described["limits"].items()},
         "transforms": {name: from_plain(each) for name, each in described["transforms"].items()},
         "roundings": tuple(
             Rounding(**entry | {"exceptions": np.reshape(entry["exceptions"], (-1, 4))})
@@ -214,7 +236,5 @@ def _table(described: dict[str, Any], data: np.ndarray) -> Table:
         **{name: np.array(described[name]) for name in ("center", "scale", "resolution")},
     }
     table = Table(**described | restored)
-    whole = not table.set_aside and table.distinct_row is None
-    return replace(
-        table, values=table.within_reach(table.forward(data if whole else table.distinct))
-    )
+    whole = table.columns == table.input_columns and table.source_row is None
+    return replace(table, values=table.as_modelled(data if whole else table.distinct))

@@ -15,7 +15,7 @@ import xarray as xr
 # ArviZ would read a statistic named log_likelihood as the pointwise one, of a single observation.
 LOG_LIKELIHOOD = "total_log_likelihood"
 DRAW_GROUPS = ("components", "unthinned", "posterior")  # from the fewest draws to the most
-_NOT_PLOTTED = {"row", "cell", "component", "stick", "axis", "data_column_2"}
+_NOT_PLOTTED = {"row", "cell", "component", "stick", "axis", "data_column_2", "factor"}
 _MOST_PANELS = 6  # for one variable
 
 

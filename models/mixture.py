@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from parsimix.models.components.conflict import check_against_rows
-from parsimix.models.components.families import Family, find_family
+from parsimix.models.components.discrete import Trees
+from parsimix.models.components.families import FAMILIES, Family, find_family
 from parsimix.models.components.independent import IndependentPrior
+from parsimix.models.components.low_rank import with_rank
 from parsimix.models.components.priors import BroadPrior, ComponentPrior, is_positive
 from parsimix.models.hyperparameters import Hyperparameters
 from parsimix.models.observations.tensors import is_tensor
 from parsimix.models.partitions import builtin as partitions
 from parsimix.models.partitions.builtin import DirichletProcess
 from parsimix.models.partitions.prior import PartitionPrior
+from parsimix.tables.knowledge import Knowledge
 from parsimix.tables.preparation import read_table
 from parsimix.tables.table import Table
 
@@ -72,9 +75,19 @@ class Mixture:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Rows and columns being clustered."""
+        """The modelled rows, and the continuous columns."""
         n, d = self.table.values.shape
         return n, d
+
+    @cached_property
+    def trees(self) -> Trees | None:
+        """The model of the discrete columns, if there are any."""
+        return Trees(self.table.discrete, self.table.codes) if self.table.discrete else None
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether a draw's clusters may differ from its components."""
+        return self.merge or self.outliers or self.table.input_known is not None
 
     @property
     def by_hand(self) -> bool:
@@ -131,6 +144,11 @@ class Mixture:
             if isinstance(prior, Described):
                 raise prior.error()
         self.check_ranges(("partition", "prior"))
+        if self.family.low_rank and isinstance(self.prior, BroadPrior | IndependentPrior):
+            raise ValueError(
+                f"{self.family.name} takes a plain px.ComponentPrior, whose dof and scale are "
+                "those of its noise. Use that, or one of px.families."
+            )
         needs_covariance = isinstance(self.prior, BroadPrior) and self.family.full
         if needs_covariance and not is_positive(
             self.table.correlation - 1e-12 * np.eye(self.shape[1])
@@ -152,6 +170,7 @@ class Mixture:
         """Everything but the table, in types that JSON holds."""
         return {
             "family": self.family.name,
+            "rank": self.family.rank or None,
             "partition": _to_plain(self.partition),
             "prior": _to_plain(self.prior),
             **{name: getattr(self, name) for name in _PLAIN_SETTINGS},
@@ -161,7 +180,7 @@ class Mixture:
     def from_settings(cls, table: Table, settings: dict[str, Any]) -> Mixture:
         """The inverse of `settings`."""
         partition, prior = (_from_plain(settings[name]) for name in ("partition", "prior"))
-        family = find_family(settings["family"])
+        family = with_rank(find_family(settings["family"]), table, settings["rank"])
         return cls(table, family, partition, prior, *(settings[name] for name in _PLAIN_SETTINGS))
 
 
@@ -191,6 +210,9 @@ def specify(
     merge: bool | None = None,
     outliers: bool | None = None,
     in_model: bool = False,
+    knowledge: Knowledge | None = None,
+    numbers: str | None = None,
+    rank: int | None = None,
 ) -> Mixture:
     """Check the model arguments of `fit` and `mixture_model`, and fill in their defaults.
 
@@ -220,7 +242,12 @@ def specify(
     for name, value in switches.items():
         if not isinstance(value, bool | np.bool_):
             raise TypeError(f"{name} must be True or False, not {value!r}.")
-    chosen, table = find_family(family), read_table(data, resolution, copies)
+    chosen, table = find_family(family), read_table(data, resolution, copies, knowledge, numbers)
+    if not table.columns:
+        _refuse_gaussian_prior(prior)
+    # With no continuous column, the family that has nothing of a cluster's own stands in.
+    chosen = with_rank(chosen, table, rank) if table.columns else FAMILIES["EEI"]
+    _check_classes(table, partition)
     mixture = Mixture(
         table, chosen, partition, prior.for_table(table), *map(bool, switches.values())
     )
@@ -230,3 +257,20 @@ def specify(
     if real_rows:
         check_against_rows(mixture.prior, table, mixture.standardize)
     return mixture
+
+
+def _refuse_gaussian_prior(prior: ComponentPrior) -> None:
+    if type(prior) is not ComponentPrior or any(each is not None for each in vars(prior).values()):
+        raise ValueError(
+            f"{prior!r} is for continuous columns, and every column here is discrete. Leave prior "
+            "out, or pass kinds='continuous'."
+        )
+
+
+def _check_classes(table: Table, partition: PartitionPrior) -> None:
+    """Each known label needs a component."""
+    if table.input_known is None or partition.variables:
+        return
+    n, count = len(table.values), len(table.discrete[-1].levels)
+    if not np.isfinite(partition.without_latent().log_v_table(n, count + 256)[count:]).any():
+        raise ValueError(f"known has {count} labels, but {partition!r} allows fewer clusters.")

@@ -11,7 +11,14 @@ from pytensor.graph.traversal import ancestors
 from parsimix.models import variables
 from parsimix.models.components import independent
 from parsimix.models.components.covariances import assemble, matrix_name, part_dims
-from parsimix.models.components.distributions import gaussians, inverse_wishart, uniform_rotation
+from parsimix.models.components.discrete import CONCENTRATION, DISPERSION
+from parsimix.models.components.distributions import (
+    factored_gaussians,
+    gaussians,
+    inverse_wishart,
+    uniform_rotation,
+)
+from parsimix.models.components.low_rank import STRENGTH_SCALE, STRENGTH_SHAPE
 from parsimix.models.components.resolved import data_settings, resolve
 from parsimix.models.guard import guarded
 from parsimix.models.hyperparameters import Learned
@@ -148,10 +155,15 @@ class _Builder:
     def build(self) -> None:
         weights, labelling = self.partition()
         labelling = labelling._replace(parameter=guarded(labelling.parameter))
-        means, factors = self.components()
-        mixture = rows.Components(weights, means, factors)
+        own, records = {"weights": weights}, self.mixture.table.records
+        if self.family.low_rank:
+            own |= self.factor_analysers()
+        elif self.d:
+            own["means"], factors = self.components()
+            own["sds" if self.family.diagonal else "factors"] = factors
+        mixture = rows.Components(own | self.rates(), self.mixture.trees, *records[2:])
         random = self.mark.tensor and tensors.is_random(self.data)
-        recorded = self.data if self.mark.tensor else pt.constant(self.mixture.table.values)
+        recorded = self.data if self.mark.tensor else pt.constant(self.mixture.table.cells)
         cells, dims = None if random else self.cells(), self.dims
 
         labels = rows.labels(
@@ -218,16 +230,47 @@ class _Builder:
         means = independent.DEFAULTS["means"]() if prior.means is None else prior.means
         return self.free(independent.independent_means, "means", means, center, unit), factors
 
+    def factor_analysers(self) -> dict[str, Any]:
+        """Add a low-rank family's variables; return the means, the noise and the loadings."""
+        (mean, kappa, dof, scale), unit = resolve(self.mixture), self.mixture.scale
+        kappa, dof = self.hyperparameter(kappa), self.hyperparameter(dof)
+        noise = self.free(pm.InverseGamma, "noise", dof / 2, self.scale(dof, scale) / 2)
+        strengths = self.free(pm.InverseGamma, "strengths", STRENGTH_SHAPE, STRENGTH_SCALE)
+        sds = pt.sqrt(noise[:, None] * strengths[..., None, :])
+        loadings = pt.atleast_Nd(self.free(pm.Normal, "loadings", 0, sds), n=3)
+        centers = pt.broadcast_to(self.mixture.center + unit * mean, (self.slots, self.d))
+        spreads = pt.sqrt(noise / kappa), loadings / pt.sqrt(kappa)
+        means = factored_gaussians("means", centers, *spreads, dims=self.dims["means"])
+        return {"means": means, "noise": noise, "loadings": loadings}
+
+    def rates(self) -> dict[str, Any]:
+        """Add the discrete columns' variables; return the rates, and any dispersion."""
+        if not (trees := self.mixture.trees):
+            return {}
+        concentration, dispersion = (
+            each.add(dims=self.dims[each.name]) if self.shapes[each.name][0] else pt.zeros(0)
+            for each in (CONCENTRATION, DISPERSION)
+        )
+        shapes = trees.shapes(pt, concentration, dispersion)
+        masses = self.free(distributions.log_gamma, "branches", shapes)
+        rates = self.record("rates", trees.rates(pt, masses, dispersion))
+        return {"rates": rates} | ({"dispersion": dispersion} if len(trees.counts) else {})
+
+    def scale(self, dof: Any, scale: Any) -> Any:
+        """The prior's scale in the data's units, after adding it if it is learned."""
+        full, unit = self.family.full, self.mixture.scale
+        if isinstance(scale, Learned):
+            spread = scale.add(shape=self.shapes["spread"], dims=self.dims["spread"] or None)
+            scale = dof * spread * (np.eye(self.d) if full else np.ones(self.d))
+        return pt.as_tensor(scale * (unit[:, None] * unit if full else unit**2))
+
     def hyperparameter(self, value: Any) -> Any:
         return pt.as_tensor((value.add() if isinstance(value, Learned) else value) * np.float64(1))
 
     def conjugate_parts(self, dof: Any, scale: Any) -> dict[str, Any]:
         """Add the family's parts and their learned defaults, in the data's units."""
-        family, unit, dof = self.family, self.mixture.scale, self.hyperparameter(dof)
-        if isinstance(scale, Learned):
-            spread = scale.add(shape=self.shapes["spread"], dims=self.dims["spread"] or None)
-            scale = dof * spread * (np.eye(self.d) if family.full else np.ones(self.d))
-        scale = pt.as_tensor(scale * (unit[:, None] * unit if family.full else unit**2))
+        family, dof = self.family, self.hyperparameter(dof)
+        scale = self.scale(dof, scale)
         diagonal = scale.diagonal() if family.full else scale
         volume_scale = pt.exp(pt.log(diagonal).mean())
         variances = pm.InverseGamma, dof / 2, (scale[0] if family.spherical else scale) / 2

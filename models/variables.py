@@ -15,6 +15,14 @@ from parsimix.models.partitions.builtin import DirichletProcess
 DIMENSIONS = ("row", "component", "stick", "data_column", "data_column_2", "axis")
 
 
+_DISCRETE = {
+    "concentration": ("discrete_column",),
+    "dispersion": ("count_column",),
+    "branches": ("component", "branch"),
+    "rates": ("component", "level"),
+}
+
+
 def breaks_sticks(mixture: Mixture) -> bool:
     """Whether labels are drawn from stick-breaking weights, or weights given the clusters."""
     kind = type(mixture.partition)
@@ -31,7 +39,11 @@ def coordinates(mixture: Mixture, slots: int) -> dict[str, Any]:
     """The coordinates of each dimension."""
     (n, d), columns = mixture.shape, list(mixture.table.columns)
     values = (np.arange(n), np.arange(slots), np.arange(slots - 1), columns, columns, np.arange(d))
-    return dict(zip(DIMENSIONS, values, strict=True))
+    found = dict(zip(DIMENSIONS, values, strict=True)) | {"factor": np.arange(mixture.family.rank)}
+    if mixture.trees:
+        found |= mixture.trees.coordinates()
+        found["table_column"] = [*columns, *(column.name for column in mixture.table.discrete)]
+    return {name: each for name, each in found.items() if len(each) or name == "stick"}
 
 
 def dimensions(mixture: Mixture) -> dict[str, tuple[str, ...]]:
@@ -44,7 +56,8 @@ def dimensions(mixture: Mixture) -> dict[str, tuple[str, ...]]:
         "sticks": ("stick",),
         "labels": ("row",),
         "cells": ("cell",),
-        "x": ("row", "data_column"),
+        "x": ("row", "table_column" if mixture.trees else "data_column"),
+        **(_DISCRETE if mixture.trees else {}),
         "spread": axis_dims(mixture.family),
         **part_dims(mixture.family),
     }
@@ -55,7 +68,17 @@ def names(mixture: Mixture) -> set[str]:
     found = {"weights", "sizes", "means", "covariances", "labels", "K", "entropy"}
     found |= {"sticks"} if breaks_sticks(mixture) else {"real_sizes", "log_masses"}
     found |= {each.name for each in resolve(mixture) if isinstance(each, Learned)}
+    found |= {*_DISCRETE} if mixture.trees else set()
     return found | mixture.partition.latent_names | part_dims(mixture.family).keys()
+
+
+def stacked_names(mixture: Mixture) -> list[str]:
+    """The variables that say what the components are."""
+    found = ["means", "noise", "loadings"] if mixture.family.low_rank else ["means", "covariances"]
+    if not mixture.trees:
+        return found
+    discrete = ["rates", "dispersion"] if len(mixture.trees.counts) else ["rates"]
+    return found + discrete if mixture.shape[1] else discrete
 
 
 def stick_weights(xp: Any, sticks: Any) -> Any:

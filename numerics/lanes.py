@@ -120,6 +120,17 @@ def load_whole(builder: Any, array: Any, tile: Any) -> Any:
     return builder.sitofp(builder.load(_address(builder, array, tile, _WHOLE), align=4), _FLOATS)
 
 
+@_instruction(_lanes, _ARRAY, _ARRAY, types.intp)
+def look_up(builder: Any, table: Any, entries: Any, row: Any) -> Any:
+    """Read a flat float64 `table` at a row of int32 `entries`, of shape (rows, TILE)."""
+    first = builder.bitcast(_address(builder, entries, row, _WHOLE), _WHOLE.element.as_pointer())
+    found = _FLOATS(None)
+    for lane in map(_WHOLE.element, range(TILE)):
+        entry = builder.load(builder.gep(first, [lane]))
+        found = builder.insert_element(found, builder.load(builder.gep(table, [entry])), lane)
+    return found
+
+
 @_instruction(types.none, _ARRAY, types.intp)
 def prefetch(builder: Any, array: Any, row: Any) -> None:
     """Start fetching a row that `load` will want. A row past the end does no harm."""

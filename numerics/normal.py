@@ -64,6 +64,7 @@ class Conditional(Struct):
 
     factor = array("d", "width")
     shift = array("d")
+    pulls = array("d")  # the precision of a measurement of each, at its present value
 
     @kernel
     def condition(self, root: ndarray, white: ndarray, missing: ndarray) -> tuple[float, float]:
@@ -73,6 +74,7 @@ class Conditional(Struct):
             shift[a] = -slope(root, white, missing[a])
             for offset in range(min(a + 1, root.shape[1])):
                 factor[a, offset] = band.precision_entry(root, missing[a], missing[a - offset])
+            factor[a, 0] += self.pulls[a]
         log_determinant = band.factor(factor)
         band.solve(factor, shift)
         for a in range(len(missing)):

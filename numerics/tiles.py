@@ -12,11 +12,11 @@ from parsimix.numerics.structs import Struct, array, zeros
 _TILE_BITS = TILE.bit_length() - 1
 
 
-def to_tiles(rows: ndarray) -> ndarray:
+def to_tiles(rows: ndarray, dtype: Any = float) -> ndarray:
     """Lay (n, d) rows out as (tiles * d, TILE): each tile of rows, column by column."""
     n, d = rows.shape
     whole, rest = divmod(n, TILE)
-    tiles = zeros(whole + (rest > 0), d, TILE)
+    tiles = zeros(whole + (rest > 0), d, TILE, dtype=dtype)
     tiles[:whole] = rows[: whole * TILE].reshape(whole, TILE, d).swapaxes(1, 2)
     tiles[whole:, :, :rest] = rows[whole * TILE :].T
     return tiles.reshape(-1, TILE)
@@ -37,9 +37,18 @@ class Tiles(Struct):
     weighted: bool  # if not, every weight and precision is 1, and neither is stored
     weights = array(0, TILE)
     precisions = array(0, TILE)
+    m: int
+    codes = array(0, TILE, dtype=np.int32)  # the `m` discrete cells of each row, laid out alike
 
-    def __init__(self, values: ndarray, n: int, d: int) -> None:
+    def __init__(self, values: ndarray, n: int, d: int, codes: ndarray | None = None) -> None:
         super().__init__(values=values, n=n, d=d, power=1.0)
+        if codes is not None:
+            self.codes, self.m = to_tiles(codes, np.int32), codes.shape[1]
+
+    @classmethod
+    def scratch(cls, sizes: dict[str, int]) -> Tiles:
+        """One tile, for `gather`."""
+        return cls(zeros(sizes["d"], TILE), TILE, sizes["d"], np.zeros((TILE, sizes["m"])))
 
     def weigh(self, weights: ndarray, precisions: ndarray) -> None:
         """Give each row a weight and a precision. Statistics must then be counted again."""
@@ -51,8 +60,9 @@ class Tiles(Struct):
 
     def to_rows(self) -> ndarray:
         """The rows as an array (n, d)."""
-        tiles = self.values.reshape(-1, self.d, TILE)[: -(-self.n // TILE)]
-        return np.reshape(tiles.swapaxes(1, 2), (-1, self.d))[: self.n]
+        count = -(-self.n // TILE)
+        tiles = self.values[: count * self.d].reshape(count, self.d, TILE)
+        return np.reshape(tiles.swapaxes(1, 2), (count * TILE, self.d))[: self.n]
 
     @inlined
     def locate(self, i: int) -> tuple[int, int]:
@@ -72,6 +82,15 @@ class Tiles(Struct):
         values, (start, source) = self.values, self.locate(i)
         for j in range(self.d):
             out[j, lane] = values[start + j, source]
+
+    @inlined
+    def gather_codes(self, i: int, out: ndarray, lane: int) -> None:
+        for j in range(self.m):
+            out[j, lane] = self.code(i, j)
+
+    @inlined
+    def code(self, i: int, j: int) -> int:
+        return self.codes[(i >> _TILE_BITS) * self.m + j, i & (TILE - 1)]
 
     @inlined
     def weight(self, i: int) -> float:

@@ -68,6 +68,14 @@ def next_gamma(rng: Generator, shape: float, value: float, mirror: bool) -> floa
 
 
 @kernel
+def next_cut_gamma(rng: Generator, shape: float, rate: float, upper: float, value: float) -> float:
+    """Update a gamma below `upper`: a plain draw if it falls there, and then a slice step."""
+    uncut = gamma(rng, shape) / rate
+    top = min(upper, (uncut if uncut < upper else value) - log_uniform(rng) / rate)
+    return top * math.exp(log_uniform(rng) / shape)
+
+
+@kernel
 def accumulate(log_weights: ndarray, count: int) -> float:
     """Turn log weights into cumulative ones, in place, for `pick`; return the log of their sum."""
     largest = -math.inf

@@ -17,14 +17,17 @@ from parsimix.numerics import Tiles
 from parsimix.numerics.tiles import to_tiles
 from parsimix.samplers import engine, threads
 from parsimix.samplers.clusters import sizes_of
-from parsimix.samplers.components.gaussian import export, start
-from parsimix.samplers.components.gaussian.component import Gaussian
-from parsimix.samplers.components.gaussian.costs import count_costs, scores_tiles_exactly
+from parsimix.samplers.components.costs import with_discrete
+from parsimix.samplers.components.discrete import export as discrete
+from parsimix.samplers.components.discrete.component import Discrete
+from parsimix.samplers.components.gaussian import export
+from parsimix.samplers.components.kinds import kind_of
+from parsimix.samplers.components.low_rank.export import present_gaussians
+from parsimix.samplers.components.mixed import Mixed
 from parsimix.samplers.iteration import Moves, Sampler
 from parsimix.samplers.numbering import Numbering
-from parsimix.samplers.observations import Intervals
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.schedule import plan
+from parsimix.samplers.schedule import Costs, plan
 
 
 class Draw(NamedTuple):
@@ -37,7 +40,7 @@ class Draw(NamedTuple):
     others: dict[str, Any]  # those latent variables, and the user's own
     groups: np.ndarray | None  # of `Grouping.group`, if the components were grouped
     learned: dict[str, Any]  # the component's hyperparameters
-    parameters: export.Parameters | None
+    parameters: export.Parameters | None  # with the discrete columns' as "log_shares"
     labels: np.ndarray | None  # of the shuffled rows
     seats: np.ndarray | None = None  # in a lone draw whose `parameters` go on to the empty slots
 
@@ -58,12 +61,15 @@ class Chain:
     ) -> None:
         self.mixture, self.rows, self.rng, self.threads = mixture, rows, rng, threads
         self.most_clusters = min(most_clusters or rows.n, rows.n)
-        self.data = Tiles(rows.starting_tiles(rng), rows.n, rows.d)
-        self.component = Gaussian(mixture.family, resolve(mixture), sizes_of(self.data))
-        observation = Intervals(lower=rows.lower, upper=rows.upper)
-        self.sampler = Sampler(self.data, self.component, observation)
+        self.data = Tiles(rows.starting_tiles(rng), rows.n, rows.d, rows.bins)
+        self.kind, sizes = kind_of(mixture.family), sizes_of(self.data)
+        self.component = self.kind.build(mixture.family, resolve(mixture), sizes)
+        self.discrete = Discrete(rows.trees, *rows.binning, sizes)
+        parts = {"has_continuous": rows.d > 0, "has_discrete": self.data.m > 0}
+        whole = Mixed(continuous=self.component, discrete=self.discrete, **parts)
+        self.sampler = Sampler(self.data, whole, rows.observation())
         self.clusters = self.sampler.clusters
-        self.sampler.collapsed_sweep.by_tiles = scores_tiles_exactly(mixture.family)
+        self.sampler.collapsed_sweep.by_tiles = self._costs(rows.n, 2, 0.0).exact_tiles
         self.stream = engine.Stream(rng=rng)
         engine.load(self.sampler, self.stream)
         self.latent = mixture.partition.draw_latent({}, rows.n, 1, rng)
@@ -123,8 +129,17 @@ class Chain:
 
     def guess_parameters(self) -> None:
         """Give the present clusters crude parameters."""
-        start.guess(self.component, self.n_clusters)
+        if self.rows.d:
+            self.kind.guess(self.component, self.clusters)
         self.run(engine.PROPOSE)
+
+    def _costs(self, n: int, k: int, moving: float) -> Costs:
+        costs = self.kind.count_costs(self.mixture.family, n, self.data.d, k, moving)
+        if not self.data.m:
+            return costs
+        if costs.exact_tiles:  # every row is scored singly
+            costs = self.kind.count_costs(self.mixture.family, n, self.data.d, k, 0.25)
+        return with_discrete(costs, self.rows.trees, n, k)._replace(exact_tiles=False)
 
     def replan(self, searching: bool = False, collapsed: bool = True) -> None:
         """Fit the mix of moves to the present state. Only the warm-up may do this.
@@ -135,7 +150,7 @@ class Chain:
         sweep = self.sampler.collapsed_sweep
         moving = (sweep.scored_singly + 1) / (sweep.visited + 20)  # a twentieth, until it is seen
         sweep.scored_singly, sweep.visited = sweep.scored_singly // 2, sweep.visited // 2
-        costs = count_costs(self.mixture.family, n, self.data.d, k, moving)
+        costs = self._costs(n, k, moving)
         costs = costs if collapsed else costs._replace(conjugate=False, exact_tiles=False)
         prior, more = self.mixture.partition.for_moves(self.latent), self.n_clusters + 1
         full = 2 < more <= n and prior.log_v_table(n, more)[more] == -np.inf
@@ -180,8 +195,22 @@ class Chain:
 
     def group(self, grouping: Grouping | None) -> np.ndarray | None:
         """The present components' groups, if they are grouped at all."""
-        means, roots = self.component.means, self.component.roots
-        return grouping.group(self.sizes, means, roots) if grouping else None
+        if grouping is None:
+            return None
+        g, k, rates, classes = self.component, self.n_clusters, None, None
+        if self.data.m:
+            rates = discrete.present_rates(self.discrete, self.rows.trees, k)
+            classes = grouping.classes(self.clusters.labels[: self.data.n], self.rows.codes, k)
+        if self.mixture.family.low_rank:
+            return grouping.group_gaussians(self.sizes, present_gaussians(g, k), rates, classes)
+        return grouping.group(self.sizes, g.means, g.roots, rates, classes)
+
+    def copy_parameters(self, slots: int, order: Any) -> export.Parameters:
+        """The continuous part of so many `slots`, and the discrete part of the clusters."""
+        found = self.kind.copy_parameters(self.component, slots, order)
+        if self.data.m:
+            found["log_shares"] = self.discrete.log_shares[: self.n_clusters].copy()
+        return found
 
     def snapshot(
         self,
@@ -195,6 +224,9 @@ class Chain:
         scores, sizes, k = self.sampler.scores, self.sizes.copy(), self.n_clusters
         order = export.order_of_axes(self.component, sizes)
         log_joint = scores.log_evidence + scores.log_partition
+        learned = self.component.prior.learned(order)
+        if self.data.m:
+            learned |= discrete.learned(self.discrete, self.rows.trees)
         return Draw(
             (scores.log_likelihood, log_joint, scores.log_marginal, scores.label_entropy),
             sizes,
@@ -202,7 +234,7 @@ class Chain:
             self.mixture.partition.conditional(self.latent),
             self.latent | (others or {}),
             self.group(grouping),
-            self.component.prior.learned(order),
-            export.copy_parameters(self.component, k, order) if parameters else None,
+            learned,
+            self.copy_parameters(k, order) if parameters else None,
             self.clusters.labels[: self.rows.n].astype(label_dtype(k)) if labels else None,
         )

@@ -17,7 +17,8 @@ def sizes_of(data: Tiles) -> dict[str, int]:
     """The lengths that arrays name. Threads share a sweep by blocks, which the rows alone fix."""
     tiles = -(-data.n // TILE)
     blocks = min(max(tiles * TILE // _BLOCK_ROWS, 1), _MOST_BLOCKS)
-    return {"n": data.n, "d": data.d, "tiles": tiles, "padded_n": tiles * TILE, "blocks": blocks}
+    sizes = {"n": data.n, "d": data.d, "m": data.m}
+    return sizes | {"tiles": tiles, "padded_n": tiles * TILE, "blocks": blocks}
 
 
 class Clusters(Partition):
@@ -167,10 +168,10 @@ class Clusters(Partition):
             self.stage(0, self.labels[i] + 0, i)
         for k in range(self.K):
             self.commit(k, 1)
-        self.component.inexact = False
+        self.component.mark_exact()
 
     @inlined
     def mend(self) -> None:
         """Recount if the statistics have lost their digits."""
-        if self.component.inexact:
+        if self.component.is_inexact():
             self.recount()

@@ -7,7 +7,7 @@ from numba.core import event
 from numpy.random import Generator
 
 from parsimix.numerics import Struct, entry
-from parsimix.samplers.components.gaussian import component  # noqa: F401  (`entry` digests it)
+from parsimix.samplers.components import kinds  # noqa: F401  (`entry` digests their kernels)
 from parsimix.samplers.iteration import Sampler
 from parsimix.samplers.moves.parameters import draw_masses
 
@@ -38,6 +38,8 @@ def run(sampler: Sampler, stream: Stream, task: int, iterations: int) -> float:
         sampler.blocked_sweep.help(clusters, sampler.densities)
         return total
     clusters.component.refresh()
+    if task >= CONDITIONAL:  # a refused proposal leaves the rates of another partition
+        clusters.component.discrete.update(rng, clusters, task == SCORE)
     if task == DRAW:
         sampler.draw(rng, iterations)
     elif task == RECOUNT:

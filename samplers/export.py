@@ -15,7 +15,9 @@ from parsimix.models.groups.state import OUTLIERS
 from parsimix.models.layout import LOG_LIKELIHOOD
 from parsimix.models.mixture import Mixture
 from parsimix.samplers.chain import Draw
-from parsimix.samplers.components.gaussian.export import to_variables
+from parsimix.samplers.components.discrete import export as discrete
+from parsimix.samplers.components.discrete.export import log_gamma
+from parsimix.samplers.components.kinds import kind_of
 from parsimix.samplers.rows import Rows
 
 STATISTICS = (LOG_LIKELIHOOD, "log_joint", "log_evidence", "label_entropy")  # as in `Draw.scores`
@@ -123,10 +125,6 @@ def cluster_of(draws: Sequence[Draw], placement: Placement, n_slots: int) -> np.
     return out
 
 
-def _log_gamma(rng: Generator, shape: np.ndarray) -> np.ndarray:
-    return np.log(rng.standard_gamma(shape + 1)) - rng.exponential(size=shape.shape) / shape
-
-
 def _sticks(sizes: np.ndarray, alphas: np.ndarray, rng: Generator) -> np.ndarray:
     """The clusters and the rest have Dirichlet(sizes, alpha) weights (Pitman 1996).
 
@@ -138,7 +136,7 @@ def _sticks(sizes: np.ndarray, alphas: np.ndarray, rng: Generator) -> np.ndarray
     last = empty[:, ::-1].cumsum(axis=1)[:, ::-1] == 1
     log_shares[empty & ~last] = np.log(-np.expm1(-breaks[empty & ~last]))
     log_shares[:, 1:] -= breaks[:, :-1].cumsum(axis=1)
-    log_masses = _log_gamma(rng, alphas) + log_shares
+    log_masses = log_gamma(rng, alphas) + log_shares
     log_masses[~empty] = np.log(rng.standard_gamma(sizes[~empty]))
     log_later = np.logaddexp.accumulate(log_masses[:, :0:-1], axis=1)[:, ::-1]
     return np.logaddexp(0.0, log_masses[:, :-1] - log_later)
@@ -151,7 +149,7 @@ def _weights(
         sticks = _sticks(sizes, _alphas(draws), rng)
         return {"sticks": sticks, "weights": variables.stick_weights(np, sticks)}
     shapes = [draw.partition.weight_shapes(row) for draw, row in zip(draws, sizes, strict=True)]
-    log_masses = _log_gamma(rng, np.array(shapes))
+    log_masses = log_gamma(rng, np.array(shapes))
     return {
         "real_sizes": sizes + rng.uniform(0, 1 - 1e-6, sizes.shape),  # the sum must not round up
         "log_masses": log_masses,
@@ -165,7 +163,15 @@ def components(
     """Every variable that has a value for each slot, and the parts that slots share."""
     stored: list[Any] = [draw.parameters for draw in draws]
     held = placement.occupied if draws[0].seats is None else (0, draws[0].seats)
-    found = to_variables(mixture, stored, held, n_slots, rng)
+    found = {}
+    if mixture.shape[1]:
+        found = kind_of(mixture.family).to_variables(mixture, stored, held, n_slots, rng)
+    if mixture.trees:
+        learned = [draw.learned for draw in draws]
+        shares = np.concatenate([each["log_shares"] for each in stored])
+        found |= discrete.to_variables(
+            mixture.trees, learned, shares, placement.occupied, n_slots, rng
+        )
     sizes = placement.spread(n_slots)
     return {"sizes": sizes, **_weights(mixture, draws, sizes, rng), **found}
 

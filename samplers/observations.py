@@ -5,9 +5,9 @@ import math
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import Struct, inlined
+from parsimix.numerics import Struct, array, inlined, kernel
 from parsimix.numerics.normal import LOG_2PI
-from parsimix.numerics.variates import log_normal_mass, truncated_normal
+from parsimix.numerics.variates import log_normal_mass, normal, truncated_normal
 
 # mypy: disable-error-code="empty-body"
 
@@ -22,7 +22,10 @@ class Observation(Struct):
     """
 
     def kind(self, i: int, j: int) -> int:
-        """Whether the record fixes the value, says something of it, or says nothing."""
+        """Whether the record fixes the value, bounds it, or is at most a `measurement`."""
+
+    def measurement(self, i: int, j: int) -> tuple[float, float]:
+        """A missing cell's record and the precision of its Gaussian error, which is 0 if none."""
 
     def width(self, i: int, j: int) -> float:
         """How much room the record leaves a coarse cell."""
@@ -35,10 +38,19 @@ class Observation(Struct):
 
 
 class Intervals(Observation):
-    """Each value lies between two bounds (n, d): it is rounded, censored or missing."""
+    """Each value lies between two bounds (n, d): it is rounded, censored or missing.
+
+    If any value was measured with an error, it is missing, and the last two are (n, d) too.
+    """
 
     lower: ndarray
     upper: ndarray
+    records = array(0, 0)
+    precisions = array(0, 0)
+
+    @inlined
+    def measurement(self, i: int, j: int) -> tuple[float, float]:
+        return (self.records[i, j], self.precisions[i, j]) if len(self.records) else (0.0, 0.0)
 
     @inlined
     def kind(self, i: int, j: int) -> int:
@@ -51,8 +63,12 @@ class Intervals(Observation):
     def width(self, i: int, j: int) -> float:
         return self.upper[i, j] - self.lower[i, j]
 
-    @inlined
+    @kernel
     def draw(self, rng: Generator, i: int, j: int, center: float, sd: float) -> float:
+        record, precision = self.measurement(i, j)
+        if precision > 0.0:
+            kept = 1.0 / (1.0 + precision * sd * sd)
+            return record + kept * (center - record) + sd * math.sqrt(kept) * normal(rng)
         lower, upper = self.lower[i, j], self.upper[i, j]
         z = truncated_normal(rng, (lower - center) / sd, (upper - center) / sd)
         return min(max(center + z * sd, lower), upper)
@@ -65,6 +81,10 @@ class Intervals(Observation):
         if width < _NARROW and width * abs(middle) < 2 * _NARROW:
             w, m = width * width, middle * middle  # the log mass as a series about the middle
             return 0.5 * (z * z - m) + w * (m - 1.0) / 24 - w * w * (m * m + 4.0 * m - 2.0) / 2880
+        record, precision = self.measurement(i, j)
+        if precision > 0.0:
+            variance = sd * sd + 1.0 / precision
+            return 0.5 * (z * z - (record - center) ** 2 / variance - math.log(variance / sd**2))
         unit = width if width < math.inf else 1.0 / sd
         return 0.5 * (z * z + LOG_2PI) + log_normal_mass(low, high, unit)
 

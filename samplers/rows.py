@@ -4,12 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
+from parsimix.models.components.discrete import Trees
 from parsimix.models.mixture import Mixture
 from parsimix.numerics import Tiles
 from parsimix.numerics.tiles import to_tiles
+from parsimix.samplers.components.discrete.component import bin_cells
 from parsimix.samplers.moves.cells import LONGEST_WAIT
+from parsimix.samplers.observations import Intervals
 
 _LONGEST_PERIOD = 64  # so that even fine cells move every few draws
+_SMALLEST_ERROR = 1e-12  # of a column's deviation; a smaller one would be lost in rounding
 _TYPICAL_DEVIATION = 0.3  # of a cell given its cluster and row, for counting work alone
 
 
@@ -25,7 +29,11 @@ class Rows:
         self.order = np.random.default_rng(0).permutation(self.n)
         self.position = np.argsort(self.order)  # where each input row is among the shuffled ones
         self.tiles = to_tiles(self.standardize(mixture.table.filled))
+        self.codes = mixture.table.codes[self.order]
+        self.trees = mixture.trees or Trees((), self.codes)
+        self.bins, *self.binning = bin_cells(self.trees, self.codes)
         self.lower = self.upper = np.zeros((0, self.d))
+        self.measurements: dict[str, np.ndarray] = {}  # the fields of `Intervals` for errors
         self.cell_period = 0  # iterations between updates of the latent cells, if there are any
         self.cell_share = 0.0  # of the cells, that an update draws
         if (bounds := mixture.table.closed_bounds()) is not None:
@@ -33,12 +41,24 @@ class Rows:
             widths = self.upper - self.lower
             self.cell_share = float((widths / _TYPICAL_DEVIATION).clip(1 / LONGEST_WAIT, 1).mean())
             self.cell_period = 1 if np.isinf(widths).any() else self._period()
+        if (errors := mixture.table.errors) is not None:
+            variances = (errors[self.order] / mixture.scale) ** 2
+            floored = np.maximum(variances, _SMALLEST_ERROR**2)
+            precisions = np.where(variances > 0, 1 / floored, 0.0)
+            records = self.standardize(mixture.table.filled)
+            self.measurements = {"records": records, "precisions": precisions}
+            self.cell_share *= 2 + self.d / 2  # each row factorises a matrix, twice
         self.log_jacobian = self.log_jacobian_of(self.n)
+
+    def observation(self) -> Intervals:
+        return Intervals(lower=self.lower, upper=self.upper, **self.measurements)
 
     def log_jacobian_of(self, n: int) -> float:
         """What turns a log density of the first `n` rows into one of the recorded values."""
-        missing = np.isinf(self.upper[:n] - self.lower[:n]).sum(axis=0)
-        return -float((n - missing) @ np.log(self.mixture.scale))
+        missing = np.isinf(self.upper[:n] - self.lower[:n])
+        if self.measurements:
+            missing &= self.measurements["precisions"][:n] == 0
+        return -float((n - missing.sum(axis=0)) @ np.log(self.mixture.scale))
 
     def standardize(self, values: np.ndarray) -> np.ndarray:
         """Rows (n, d) in the data's units and order, as the kernels have them."""
@@ -63,8 +83,13 @@ class Rows:
         if not self.cell_period:
             return self.tiles
         values = Tiles(self.tiles, self.n, self.d).to_rows().copy()
-        for column, lower, upper in zip(values.T, self.lower.T, self.upper.T, strict=True):
+        errors = self.mixture.table.errors
+        for j, (column, lower, upper) in enumerate(
+            zip(values.T, self.lower.T, self.upper.T, strict=True)
+        ):
             width = np.minimum(upper - lower, 1.0)
+            if errors is not None:
+                width[errors[self.order, j] > 0] = 0.0
             column += width * (rng.random(self.n) - 0.5)
             np.clip(column, lower, upper, out=column)
         return to_tiles(values)

@@ -30,7 +30,8 @@ def check_memory(mixture: Mixture, chains: int, draws: int) -> None:
     """Refuse a run that this machine cannot hold, before it allocates anything."""
     (n, d), family = mixture.shape, mixture.family
     slots = min(n, 9 * min(n, 4000) ** 0.5 + 24)  # room for the start from many clusters
-    matrices = 5 * slots * d * (1 if family.diagonal else d)
+    matrices = 5 * slots * d * (1 + family.rank if family.diagonal else d)
+    d += len(mixture.table.discrete)
     state = 8 * (4 * n * d + chains * (n * (d + 6) + matrices))
     kept = chains * (draws * (1500 + 8 * d) + trace.FEWEST_KEPT * 30 * trace.slot_bytes(mixture))
     if state + kept < _ALWAYS_FITS:

@@ -32,6 +32,8 @@ class Costs(NamedTuple):
     own_parameters: int  # of one cluster
     conjugate: bool  # whether they all integrate out
     exact_tiles: bool  # and `log_predictives` is then exact too
+    splits: bool = True  # whether it can weigh a proposed cluster of many rows
+    mirrors: bool = True  # whether its parameters are overrelaxed
 
 
 class Schedule(NamedTuple):
@@ -78,6 +80,8 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool, full: bool) -
     if full:  # no split can lead from one mode to another
         share = np.clip(cost.reallocation / base, 0.3, 2.0)
     reallocations = share * (base + cells) / cost.reallocation
+    if not cost.splits:
+        attempts, reallocations = 0, 0.0
     # Births get a tenth of the work, unless the collapsed sweep makes them for every row.
     births = int(np.clip(0.1 * base / cost.birth, 3, max(3, n))) if collapsed_rows < n else 0
     pair_births = births // 4 if light_sweeps else 0
@@ -87,8 +91,10 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool, full: bool) -
     # Overrelaxation starts afresh in each draw, so it needs three iterations to tell, and is given
     # eight if they are cheap. Where the collapsed sweep does the work, it has no part.
     record = cost.record + cost.cell_draws * (cell_period > 0)
-    fewest = 1 if collapsed_rows else int(np.clip(10 * _LONGEST_DRAW / work, 1, 3))
-    wanted = 2 * record if collapsed_rows >= n else _LONGEST_DRAW
+    fewest = (
+        1 if collapsed_rows or not cost.mirrors else int(np.clip(10 * _LONGEST_DRAW / work, 1, 3))
+    )
+    wanted = 2 * record if collapsed_rows >= n or not cost.mirrors else _LONGEST_DRAW
     iterations = max(round(_SHORTEST_DRAW / work), min(8, int(wanted / work)), fewest)
     moves = Moves(
         collapsed_rows=collapsed_rows,

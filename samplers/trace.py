@@ -30,11 +30,14 @@ _ADDED_SLOT |= {"cluster_of": OUTLIERS}
 
 def slot_bytes(mixture: Mixture) -> int:
     """Bytes of one component in one draw, with a diagonal covariance stored as its variances."""
-    d = mixture.shape[1]
-    whole = "variances" if mixture.family.diagonal else "covariances"
+    d, family, trees = mixture.shape[1], mixture.family, mixture.trees
+    discrete = len(trees.base) + len(trees.paths) if trees else 0
+    if family.low_rank:
+        return 8 * (3 + discrete + d + (d + 1) * family.rank * family.own_loadings)
+    whole = "variances" if family.diagonal else "covariances"
     names = {"sizes", "weights", "sticks", "means", whole, *part_dims(mixture.family)}
     dims = variables.dimensions(mixture)
-    return 8 * sum(d ** max(len(dims[name]) - 1, 0) for name in names)
+    return 8 * (discrete + sum(d ** max(len(dims[name]) - 1, 0) for name in names))
 
 
 def stride(n_draws: int, size_of_each: float, limit: float) -> int:
@@ -93,7 +96,9 @@ class Trace:
         with_parameters = with_labels
         if components:
             size = n_slots * slot_bytes(mixture)
-            with_parameters = self._kept("parameters", earlier.get("means"), size, COMPONENT_BYTES)
+            with_parameters = self._kept(
+                "parameters", earlier.get("weights"), size, COMPONENT_BYTES
+            )
         in_full = np.intersect1d(with_labels, with_parameters)
         everything = np.arange(self.numbers[-1] + 1)
 
@@ -113,7 +118,7 @@ class Trace:
             "sample_stats": xr.Dataset(stats, attrs=attrs),
         }
         if components:
-            recorded = xr.DataArray(mixture.table.values, dims=variables.dimensions(mixture)["x"])
+            recorded = xr.DataArray(mixture.table.cells, dims=variables.dimensions(mixture)["x"])
             others["observed_data"] = xr.Dataset({"x": self._with_coordinates(recorded)})
         return lay_out(found, others)
 
@@ -164,10 +169,7 @@ class Trace:
     def _components(self, draws: list[Draw], placement: export.Placement) -> dict[str, np.ndarray]:
         found = export.components(self.mixture, draws, placement, self.n_slots, self.rng)
         d, whole = self.rows.d, (self.numbers[-1] + 1) / len(self.numbers)
-        if (
-            self.mixture.family.diagonal
-            and found["variances"].nbytes * d * whole <= COMPONENT_BYTES
-        ):
+        if "variances" in found and found["variances"].nbytes * d * whole <= COMPONENT_BYTES:
             found["covariances"] = found["variances"][..., None] * np.eye(d)
         return found
 

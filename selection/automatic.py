@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from parsimix.models.components.families import FAMILIES, Family
+from parsimix.models.components.families import FAMILIES, LOW_RANK, Family
+from parsimix.models.components.low_rank import with_rank
 from parsimix.models.groups.grouping import count_clusters, grouping_of
 from parsimix.models.mixture import Mixture
 from parsimix.models.pymc_model import add_hyperparameters
@@ -27,6 +28,11 @@ from parsimix.selection.series import run_all
 
 _MOST_ROWS = 20_000  # the last rounds have so many, which tell close families apart
 _MOST_ROTATED_COLUMNS = 40  # a proposed rotation costs their cube, and they mix slowly
+_MOST_NARROW_COLUMNS, _MOST_FULL_COLUMNS = (
+    30,
+    40,
+)  # factors are tried above one, and alone above both
+_FEWEST_FOR_FACTORS = 6  # rows and columns
 _ROUNDS, _FIRST_WORK = 4, 1e7  # about a second in all, if every round is needed
 _STEPS = 6  # of a trial's first half, each with the mix of moves fitted afresh
 _EARLY = 2  # the last of those are scored too, to show whether it is still climbing
@@ -46,11 +52,16 @@ class Trial(NamedTuple):
 def eligible_families(mixture: Mixture) -> list[Family]:
     """The families that the data can tell apart, and that the priors and memory allow."""
     n, d = mixture.shape
+    if not d:
+        return [mixture.family]
     families = list(FAMILIES.values()) if d > 1 else [FAMILIES["EII"], FAMILIES["VII"]]
-    if n < 2 * d:  # too few rows to see correlations within clusters
+    if n < 2 * d or d > _MOST_FULL_COLUMNS:  # too few rows for every correlation, or too slow
         families = [family for family in families if family.diagonal]
     if d > _MOST_ROTATED_COLUMNS:
         families = [family for family in families if not family.rotated]
+    if d > _MOST_NARROW_COLUMNS or (n < 2 * d and min(n, d) >= _FEWEST_FOR_FACTORS):
+        rank = with_rank(LOW_RANK["LRE"], mixture.table).rank
+        families += [replace(family, rank=rank) for family in LOW_RANK.values()]
     return [family for family in families if _is_possible(replace(mixture, family=family))]
 
 
@@ -59,7 +70,9 @@ def _is_possible(mixture: Mixture) -> bool:
         mixture.check()
         check_memory(mixture, chains=4, draws=1)
     except ValueError:
-        return mixture.family.diagonal  # if even these are not, fitting them says why
+        return (
+            mixture.family.diagonal and not mixture.family.low_rank
+        )  # if even these are not, fitting them says why
     return True
 
 

@@ -22,7 +22,10 @@ def information_criteria(mixture: Mixture, labels: np.ndarray, draws: Draws) -> 
     most probable component, BIC is ``-2 L + p log n``, ICL is ``-2 C + p log n`` and AWE is
     ``-2 C + 2 p (3/2 + log n)``. A finite mixture has all its k components.
     """
-    values, k = mixture.table.values, int(labels.max()) + 1
+    table, unknown = mixture.table, dict.fromkeys(("bic", "icl", "awe"), math.nan)
+    if mixture.family.low_rank or table.discrete or table.limits or table.errors is not None:
+        return unknown
+    values, k = table.values, int(labels.max()) + 1
     if isinstance(mixture.partition, FiniteMixture) and "k" not in mixture.partition.variables:
         k = int(mixture.partition.k)
     observed = ~np.isnan(values)
@@ -30,7 +33,7 @@ def information_criteria(mixture: Mixture, labels: np.ndarray, draws: Draws) -> 
     em = Em(mixture.family, (values - mixture.center) / mixture.scale)
     estimate = em.maximise(_starts(em, labels, draws, k)) if k <= n else None
     if estimate is None:
-        return dict.fromkeys(("bic", "icl", "awe"), math.nan)
+        return unknown
     likelihood, memberships = em.expect(estimate)
     likelihood -= observed.sum(axis=0) @ np.log(mixture.scale)
     classification = likelihood + np.log(memberships.max(axis=0)[observed.any(axis=1)]).sum()

@@ -88,7 +88,7 @@ class Em:
         for k, shares in enumerate(memberships):
             rows, unseen = self.rows, np.zeros(())
             if len(incomplete):  # the E-step's expected cells, and the scatter that they hide
-                rows, own = rows.copy(), Gaussians(*(each[k, None] for each in gaussians))
+                rows, own = rows.copy(), gaussians.take([k])
                 found = own.complete(self.recorded, np.zeros_like(incomplete), shares[incomplete])
                 rows[incomplete], unseen = found
                 unseen = np.diag(unseen) if own.diagonal and not self.family.diagonal else unseen

@@ -59,7 +59,7 @@ def _fit_model(
     groups, interrupted = sample_groups(mixture, settings, draws, budget=_BUDGET_WORK)
     if interrupted:
         raise KeyboardInterrupt
-    clustering, values, row = Clustering(mixture, groups), mixture.table.values, {}
+    clustering, records, row = Clustering(mixture, groups), mixture.table.records, {}
     if criterion == "evidence":
         evidence = log_evidence(mixture, settings["seed"], None, settings["cores"])
         row = dict(zip(("evidence", "evidence_se"), evidence, strict=True))
@@ -74,8 +74,8 @@ def _fit_model(
         "converged": clustering.checks.converged,
         **information_criteria(mixture, labels, clustering.draws),
     }
-    sample = np.random.default_rng(0).permutation(len(values))[:_POINTWISE_ROWS]
-    return Fitted(clustering, row, clustering.predictive.log_density(values[sample]))
+    sample = np.random.default_rng(0).permutation(mixture.shape[0])[:_POINTWISE_ROWS]
+    return Fitted(clustering, row, clustering.predictive.log_density(records.take(sample)))
 
 
 def rank(fitted: dict[str, Fitted], criterion: str) -> tuple[pd.DataFrame, str]:
@@ -83,8 +83,9 @@ def rank(fitted: dict[str, Fitted], criterion: str) -> tuple[pd.DataFrame, str]:
     frame = pd.DataFrame.from_dict({name: each.row for name, each in fitted.items()}, "index")
     if frame[criterion].isna().all():
         warnings.warn(
-            f"No model has a finite {criterion}, since each has a singular covariance at its "
-            "maximum likelihood. They are ranked by score.",
+            f"No model has a finite {criterion}, which needs one of px.families, continuous cells "
+            "without errors or limits, and a maximum likelihood that is not singular. They are "
+            "ranked by score.",
             UserWarning,
             stacklevel=3,
         )

@@ -12,10 +12,11 @@ import numpy as np
 from numba import njit
 
 from parsimix.summaries.draws import spread_out
+from parsimix.tables.knowledge import Limits
 from parsimix.tables.reading import column_name, list_names
 from parsimix.tables.rounding import RATING_LEVELS, Rounding
-from parsimix.tables.scaling import in_order
-from parsimix.tables.table import Table
+from parsimix.tables.scaling import fit_censored, in_order
+from parsimix.tables.table import Table, check_errors
 from parsimix.tables.transforms import KINDS, Log, Probit, Transform
 
 _VALUES = 500  # with more, any slight skew would be decisive
@@ -23,6 +24,7 @@ _DECISIVE = 12.0  # a log Bayes factor, above what mild skew or clusters side by
 _MOST_GAUSSIANS = 4  # one column seldom shows more clusters
 _EM_STEPS = 40  # later ones gain a small part of `_DECISIVE`
 _SHIFTS = (0.03, 0.1, 0.3, 1.0)  # below the smallest value, in its distances from the median
+_BELOW_LIMIT = 1e-9  # of the smallest value, down to which its logarithm is one
 _NARROWEST = 0.001  # of a Gaussian, in the column's interquartile ranges, or one value would do
 
 
@@ -32,7 +34,11 @@ def choose_transforms(table: Table, wanted: Any) -> dict[str, Transform]:
     for name, kind in _kinds(table, wanted).items():
         j = table.columns.index(name)
         ordered = in_order(table.as_recorded.values[:, j])
-        if kind != "auto" or np.count_nonzero(np.diff(ordered)) >= RATING_LEVELS:
+        if table.errors is not None and table.errors[:, j].any():  # they are in the data's units
+            check_errors([name] * (kind != "auto"), (), ())
+        elif name in table.limits:
+            chosen[name] = _for_censored(ordered, table.roundings[j], table.limits[name], kind)
+        elif kind != "auto" or np.count_nonzero(np.diff(ordered)) >= RATING_LEVELS:
             chosen[name] = _best(ordered, table.roundings[j], kind)
     return {name: transform for name, transform in chosen.items() if transform}
 
@@ -40,10 +46,11 @@ def choose_transforms(table: Table, wanted: Any) -> dict[str, Transform]:
 def _kinds(table: Table, wanted: Any) -> dict[str, str]:
     if isinstance(wanted, Mapping):
         kinds = {column_name(key, table.named): kind for key, kind in wanted.items()}
+        kinds = {n: kind for n, kind in kinds.items() if kind != "none" or n not in table.kinds}
         if unknown := [name for name in kinds if name not in table.columns]:
             raise ValueError(
-                f"transform names columns that are not clustered: {list_names(unknown)}. "
-                f"Those clustered are {list_names(table.columns)}."
+                f"transform names columns that are not clustered as continuous: {list_names(unknown)}. "
+                f"The continuous ones are {list_names(table.columns)}."
             )
     else:
         kinds = dict.fromkeys(table.columns, wanted)
@@ -81,6 +88,27 @@ def _best(ordered: np.ndarray, rounding: Rounding, kind: str) -> Transform | Non
     if not scores or max(scores.values()) < _bic(x, _MOST_GAUSSIANS) + _DECISIVE:
         return None
     return max(scores, key=scores.__getitem__)
+
+
+def _for_censored(
+    ordered: np.ndarray, rounding: Rounding, limits: Limits, kind: str
+) -> Transform | None:
+    """A logarithm that goes on below the limit, if it also suits the cells that lie there."""
+    if kind == "probit" or ordered[0] <= 0:
+        return None if kind == "auto" else _best(ordered, rounding, kind)
+    unit = float(np.median(ordered))
+    log = Log(0.0, unit, _BELOW_LIMIT * float(ordered[0]) / unit)
+    if kind == "log":
+        return log
+    x = ordered[spread_out(len(ordered), _VALUES)]
+    y, free = log.forward(x), (x > limits[0]) & (x < limits[1])
+    if np.count_nonzero(np.diff(x[free])) < RATING_LEVELS:
+        return None
+    jacobian, ends = log.log_slope(y[free]).sum(), np.where(np.isinf(limits), limits, y[[0, -1]])
+    ends = np.where([x[0] <= limits[0], x[-1] >= limits[1]], ends, [-np.inf, np.inf])
+    as_one = fit_censored(y, ends)[2] + jacobian - fit_censored(x, limits)[2]
+    as_several = _bic(y[free], _MOST_GAUSSIANS) + jacobian - _bic(x[free], _MOST_GAUSSIANS)
+    return log if min(as_one, as_several) > _DECISIVE else None
 
 
 def _is_clumped(ordered: np.ndarray) -> bool:

@@ -30,7 +30,7 @@ def score_draws(
     priors = mixture.partition.without_latent().from_prior()
     log_priors = [prior.log_probabilities(every_size, k) for prior in priors]
     bound = given + logsumexp(log_priors, 0, 1 / len(log_priors))
-    return bound - (mixture.shape[1] + 1) * (k - n_clusters)
+    return bound - (len(mixture.table.names) + 1) * (k - n_clusters)
 
 
 def average(scores: np.ndarray) -> Estimate:

@@ -16,6 +16,7 @@ _STEADY = 0.9  # a quantity is steady when each chain spends this share of draws
 _MIN_DRAWS = 8  # split R-hat needs four in each half
 _MAX_ELEMENTS = 1024  # larger variables are latent data, not hyperparameters
 _FAMILY_PARTS = {"volume", "volumes", "form", "forms", "rotation", "rotations"}
+_FAMILY_PARTS |= {"loadings", "strengths"}
 # Among so many rows 1% is 20 pairs, and so many draws a chain can show 400 effective ones.
 _JUDGED_ROWS, _JUDGED_DRAWS = 2000, 250
 _DECISIVE = 0.5  # a gap between two chains' probabilities of five errors, if they have `MIN_ESS`

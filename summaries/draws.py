@@ -7,9 +7,13 @@ import numpy as np
 import xarray as xr
 from scipy.special import entr
 
+from parsimix.models.components.stack import Stack
 from parsimix.models.layout import variables_of
-from parsimix.numerics.stacks import Gaussians
+from parsimix.models.mixture import Mixture
+from parsimix.models.variables import stacked_names
+from parsimix.numerics.records import Records
 from parsimix.summaries.clusters.partitions import Partitions
+from parsimix.tables.reading import list_names
 
 _MAX_TABLE_CELLS = 2e7  # draws × K²: the contingency tables between the draws and an estimate
 _MAX_REDRAWN_LABELS = 2e7  # a few seconds' work
@@ -50,16 +54,17 @@ class Draws:
     """The draws that hold both a partition and, if any were kept, the components' parameters.
 
     They are numbered chain by chain, from 0 to ``n_chains * len(draw_numbers) - 1``.
-    `groups` are the trace's, under plain names. Labels that they lack are redrawn for `values`.
+    `groups` are the trace's, under plain names. Labels that they lack are redrawn.
     """
 
-    def __init__(self, groups: dict[str, xr.Dataset], values: np.ndarray) -> None:
-        self.groups = groups
-        self.values = values
+    def __init__(self, groups: dict[str, xr.Dataset], mixture: Mixture) -> None:
+        self.groups, self.mixture = groups, mixture
+        self.values = mixture.table.values
         self._found = found = variables_of(groups)
         self.diagonal = "variances" in found
-        self._spread_name = "variances" if self.diagonal else "covariances"
-        names = ("labels", "weights", "means", self._spread_name)
+        self._needed = ["weights", *stacked_names(mixture)]
+        names = ["labels", *self._needed]
+        names = ["variances" if self.diagonal and n == "covariances" else n for n in names]
         self._variables = {name: found[name] for name in names if name in found}
         self.has_parameters = self._variables.keys() >= set(names[1:])
         self.has_partitions = self.has_parameters or "labels" in found
@@ -91,8 +96,8 @@ class Draws:
         """Explain what to pass to ``pm.sample`` if the components' parameters were not kept."""
         if not self.has_parameters:
             raise ValueError(
-                "This needs the components' parameters, which the trace lacks. Include 'weights', "
-                "'means' and 'covariances' in the var_names of pm.sample, or leave var_names out. "
+                "This needs the components' parameters, which the trace lacks. Include "
+                f"{list_names(self._needed)} in the var_names of pm.sample, or leave var_names out. "
                 "A fit made from labels has none."
             )
 
@@ -113,17 +118,19 @@ class Draws:
         """The slot that stands for each slot's cluster, (n_draws, n_slots), if that was stored."""
         return self.aligned(self._found["cluster_of"]) if "cluster_of" in self._found else None
 
-    def gaussians(self, draw: np.ndarray, slot: np.ndarray) -> Gaussians:
+    def stack(self, draw: np.ndarray, slot: np.ndarray) -> Stack:
         """Gather the components at the given draws and slots, two arrays of one length."""
         self.require_parameters()
         chain, position = np.divmod(draw, len(self.draw_numbers))
 
-        def gather(name: str) -> np.ndarray:
-            variable = self._variables[name]
+        def gather(name: str) -> np.ndarray | None:
+            if (variable := self._variables.get(name)) is None:
+                return None
             stored = variable.get_index("draw").get_indexer(self.draw_numbers)
-            return variable.values[chain, stored[position], slot].astype(float, copy=False)
+            own = (slot,) if "component" in variable.dims else ()
+            return variable.values[chain, stored[position], *own].astype(float, copy=False)
 
-        return Gaussians(gather("means"), gather(self._spread_name))
+        return Stack.read(gather, len(draw), self.mixture.trees)
 
     def by_component(self, without: Collection[str]) -> dict[str, xr.DataArray]:
         """The variables that have a value for each slot, with the slots on their third axis."""
@@ -148,14 +155,23 @@ class Draws:
         """The slot of every row, of shape (n_draws, n_rows)."""
         if "labels" in self._variables:
             return self.aligned(self._variables["labels"])
-        rng = np.random.default_rng(0)
-        labels = np.empty((len(self), len(self.values)), np.min_scalar_type(self.n_slots))
-        for draw in range(len(self)):
-            _, slots = self.weighted_slots(np.array([draw]))
-            components = self.gaussians(np.full(len(slots), draw), slots)
-            weights, apart = self.weights[draw, slots], np.arange(len(slots))
-            for rows in np.array_split(np.arange(len(self.values)), labels.shape[1] // 2**14 + 1):
-                log_odds = components.log_sums(self.values[rows], weights, apart)
+        return self._redraw(self.mixture.table.records, self.weights)
+
+    @cached_property
+    def left_out_labels(self) -> np.ndarray:
+        """The same for the table's rows that are `left_out`, among the occupied slots."""
+        occupied = np.zeros(self.weights.shape, bool)
+        np.put_along_axis(occupied, self.labels.astype(np.int64), True, axis=1)
+        return self._redraw(self.mixture.table.records_left_out, self.weights * occupied)
+
+    def _redraw(self, records: Records, weights: np.ndarray) -> np.ndarray:
+        rng, n = np.random.default_rng(0), len(records.values)
+        labels = np.empty((len(self), n), np.min_scalar_type(self.n_slots))
+        for draw, own in enumerate(weights):
+            slots = np.argsort(-own)[: np.count_nonzero(own)]
+            components, apart = self.stack(np.full(len(slots), draw), slots), np.arange(len(slots))
+            for rows in np.array_split(np.arange(n), n // 2**14 + 1):
+                log_odds = components.log_sums(records.take(rows), own[slots], apart)
                 cumulative = np.exp(log_odds - log_odds.max(0)).cumsum(0)
                 chosen = (cumulative < rng.random(len(rows)) * cumulative[-1]).sum(0)
                 labels[draw, rows] = slots[chosen]

@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.special import softmax
 
 from parsimix.models.groups.state import OUTLIERS
+from parsimix.numerics.records import Records
 from parsimix.summaries.clusters.matching import Matching
 from parsimix.summaries.draws import Draws, spread_out
 from parsimix.summaries.intervals import describe
@@ -32,7 +33,7 @@ def predictive_draws(draws: Draws) -> np.ndarray:
 class Predictive:
     """The predictive distribution as one large mixture, over draws and their components.
 
-    Each Gaussian in it belongs to a cluster, to the outliers, or to no cluster seen so far. Rows
+    Each component in it belongs to a cluster, to the outliers, or to no cluster seen so far. Rows
     are on the modelled scales.
     """
 
@@ -53,30 +54,30 @@ class Predictive:
 
         self.weights = np.concatenate([weight, new_weight]) / len(used)
         self.clusters = np.concatenate([cluster, np.full(len(rank), n_clusters + 1)])
-        self.gaussians = draws.gaussians(
+        self.stack = draws.stack(
             used[np.concatenate([position, new_position])],
             np.concatenate([slot, heaviest[new_position, rank]]),
         )
 
-    def log_joint(self, values: np.ndarray) -> np.ndarray:
+    def log_joint(self, values: Records) -> np.ndarray:
         """Compute log p(row, cluster), of shape (n_rows, n_clusters + 2); outliers, then unseen."""
-        return self.gaussians.log_sums(values, self.weights, self.clusters, self.n_clusters + 2).T
+        return self.stack.log_sums(values, self.weights, self.clusters, self.n_clusters + 2).T
 
-    def likeliest(self, values: np.ndarray) -> np.ndarray:
+    def likeliest(self, values: Records) -> np.ndarray:
         """Give each row's most probable cluster among the known ones, or -1 for the outliers."""
         likeliest = self.log_joint(values)[:, :-1].argmax(1)
         return np.where(likeliest < self.n_clusters, likeliest, OUTLIERS)
 
-    def probabilities(self, values: np.ndarray) -> np.ndarray:
+    def probabilities(self, values: Records) -> np.ndarray:
         """Compute P(cluster | row, it joins a known one), of shape (n_rows, n_clusters)."""
         return softmax(self.log_joint(values)[:, :-2], axis=1)
 
-    def novelty(self, values: np.ndarray) -> np.ndarray:
+    def novelty(self, values: Records) -> np.ndarray:
         """Compute the probability that each row belongs to no cluster seen so far."""
         log_joint = self.log_joint(values)
         return np.exp(np.logaddexp(*log_joint.T[-2:]) - np.logaddexp.reduce(log_joint, axis=1))
 
-    def log_density(self, values: np.ndarray) -> np.ndarray:
+    def log_density(self, values: Records) -> np.ndarray:
         """Compute the log predictive density of each row's observed cells."""
         return np.logaddexp.reduce(self.log_joint(values), axis=1)
 
@@ -84,25 +85,36 @@ class Predictive:
         """Draw rows (n_rows, d) and their clusters, with -1 for those in no known cluster."""
         which = rng.choice(len(self.weights), n_rows, p=self.weights / self.weights.sum())
         clusters = self.clusters[which]
-        return self.gaussians.sample(which, rng), np.where(clusters < self.n_clusters, clusters, -1)
+        return self.stack.sample(which, rng), np.where(clusters < self.n_clusters, clusters, -1)
 
 
-def log_density_by_draw(draws: Draws, used: np.ndarray, values: np.ndarray) -> np.ndarray:
+def log_density_by_draw(draws: Draws, used: np.ndarray, values: Records) -> np.ndarray:
     """Evaluate the mixture of each draw in `used`, giving shape (len(used), n_rows)."""
-    result = np.empty((len(used), len(values)))
-    step = max(1, _MAX_TERMS // draws.n_slots)
+    result = np.empty((len(used), len(values.values)))
+    step = max(1, _MAX_TERMS // draws.n_slots // (1 + 10 * draws.mixture.family.rank))
     for start in range(0, len(used), step):
         batch = used[start : start + step]
         position, slot = draws.weighted_slots(batch)
-        gaussians = draws.gaussians(batch[position], slot)
+        stack = draws.stack(batch[position], slot)
         weights = draws.weights[batch[position], slot]
-        result[start : start + step] = gaussians.log_sums(values, weights, position)
+        result[start : start + step] = stack.log_sums(values, weights, position)
     return result
+
+
+def continuous(table: Table, position: int) -> int:
+    """Pass on a position among the table's `names`, unless that column has no density."""
+    if position >= len(table.columns):
+        name = table.names[position]
+        raise ValueError(
+            f"Column '{name}' is {table.kinds[name]}, so it has no density. fit.profiles() has "
+            "its rates."
+        )
+    return position
 
 
 def marginal_band(draws: Draws, table: Table, column: Any, grid: Any, prob: float) -> pd.DataFrame:
     """One column's density on a grid, with a pointwise band."""
-    position = table.position(column)
+    position = continuous(table, table.position(column))
     if grid is None:
         grid = np.linspace(*plotting_range(table.as_recorded, position), _GRID_POINTS)
     points = np.atleast_1d(np.asarray(grid, float))
@@ -112,7 +124,7 @@ def marginal_band(draws: Draws, table: Table, column: Any, grid: Any, prob: floa
     values[:, position] = points
     used = spread_out(len(draws), _MOST_DRAWS)
     values = table.forward(values)
-    densities = log_density_by_draw(draws, used, values) + table.log_jacobian(values)
+    densities = log_density_by_draw(draws, used, Records(values)) + table.log_jacobian(values)
     band = describe(np.exp(densities), prob)
     return band.set_index(pd.Index(points, name=table.columns[position]))
 
@@ -129,7 +141,9 @@ def pointwise_groups(draws: Draws, table: Table, max_values: float) -> dict[str,
     n_stored = len(draws.draw_numbers)
     kept = spread_out(n_stored, max_values / len(values) / draws.n_chains)
     used = (n_stored * np.arange(draws.n_chains)[:, None] + kept).ravel()
-    pointwise = log_density_by_draw(draws, used, values).reshape(draws.n_chains, len(kept), -1)
+    pointwise = log_density_by_draw(draws, used, table.records).reshape(
+        draws.n_chains, len(kept), -1
+    )
     pointwise += table.log_jacobian(values)
 
     posterior = draws.groups["posterior"]

@@ -1,6 +1,7 @@
 """How a `Fit` shows itself, as text and as HTML."""
 
 import textwrap
+from functools import partial
 from html import escape
 from itertools import compress
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from parsimix.summaries.clusters import counts
 from parsimix.summaries.clusters.clustering import Clustering
 from parsimix.summaries.clusters.counts import format_set, k_posterior
 from parsimix.summaries.clusters.separation import separating_columns
+from parsimix.tables.discrete import ORDINAL
 from parsimix.tables.reading import shorten
 
 _WIDTH = 100
@@ -76,15 +78,17 @@ def _count(number: int, noun: str) -> str:
 
 def _report(fit: Clustering, automatic: bool, interrupted: bool) -> _Report:
     family, table = fit.mixture.family, fit.mixture.table
-    n_rows, n_columns = len(table.index), len(table.columns)
+    n_rows, n_columns = len(table.index), len(table.names)
     columns = separating_columns(table, fit.labels, _MAX_COLUMNS)
     sizes = fit.groups["posterior"].sizes
     chosen = "; chosen automatically, see fit.comparison" if automatic else ""
+    rank = f", at most {family.rank}" * family.low_rank
     facts = {
         "Clusters": _describe_count(fit),
         "Apart in": _describe_columns(fit, columns),
-        "Gaussians": _describe_components(fit),
-        "Family": f"{family.name} ({family.description}){chosen}",
+        "Gaussians" if table.columns else "Classes": _describe_components(fit),
+        "Family": f"{family.name} ({family.description}{rank}){chosen}" * bool(table.columns),
+        "Kinds": _describe_kinds(fit),
         "Prior": repr(fit.mixture.partition),
         "Transform": _describe_transforms(fit),
         "Scaling": _describe_scaling(fit),
@@ -97,7 +101,7 @@ def _report(fit: Clustering, automatic: bool, interrupted: bool) -> _Report:
     facts = {name: text for name, text in facts.items() if text and name not in unknown}
     clusters = fit.table()
     notes = [_explain_count(fit), _explain_support(clusters), _explain_cuts(clusters), *table.notes]
-    n_outliers = int((table.for_each_row(fit.labels) < 0).sum())
+    n_outliers = int((fit.input_labels < 0).sum())
     outliers = f" and {_count(n_outliers, 'outlier')}" if n_outliers else ""
     title = (
         f"parsimix fit: {_count(fit.n_clusters, 'cluster')}{outliers} in "
@@ -130,6 +134,19 @@ def _describe_scaling(fit: Clustering) -> str:
     return listed + (" (this family takes one scale for all columns)" if shared else "")
 
 
+def _describe_kinds(fit: Clustering) -> str:
+    table, by_kind = fit.mixture.table, dict[str, list[str]]()
+    # An order that was not stated could be the wrong one, so it is shown.
+    orders = {
+        column.name: f" ({shorten([*map(str, column.levels)]).replace(', ', ' < ')})"
+        for column in table.answers
+        if column.kind == ORDINAL and not column.is_numeric
+    }
+    for name, kind in table.kinds.items() if table.answers else ():
+        by_kind.setdefault(kind, []).append(name + orders.get(name, ""))
+    return "; ".join(f"{kind}: {shorten(names, _MAX_COLUMNS)}" for kind, names in by_kind.items())
+
+
 def _describe_steps(fit: Clustering) -> str:
     steps = zip(fit.mixture.table.columns, fit.mixture.table.resolution, strict=True)
     listed = shorten([f"{name} {step:.4g}" for name, step in steps if step > 0], _MAX_COLUMNS)
@@ -157,7 +174,7 @@ def _span(posterior: pd.Series) -> str:
 
 
 def _describe_columns(fit: Clustering, columns: list[int]) -> str:
-    names = [fit.mixture.table.columns[j] for j in columns[:_BEST_COLUMNS]]
+    names = [fit.mixture.table.names[j] for j in columns[:_BEST_COLUMNS]]
     return ", then ".join(names) if fit.n_clusters > 1 and len(columns) > 1 else ""
 
 
@@ -203,9 +220,14 @@ def _format_clusters(fit: Clustering, clusters: pd.DataFrame, columns: list[int]
     shown, table = clusters.iloc[:_MAX_CLUSTERS], fit.mixture.table.as_recorded
     formats = {"size": "{:,}", "support": "{:.2f}", "weight": "{:.3f}"}
     text = {name: shown[name].map(form.format) for name, form in formats.items() if name in shown}
-    for j in sorted(columns) if fit.draws.has_parameters else ():
-        name = f"mean {table.columns[j]}"
-        text[name] = shown[name].apply(_number, scale=table.scale[j])
-    for name in shown.columns[3 + len(table.columns) :][:_MAX_COLUMNS]:  # the user's own
-        text[name] = shown[name].map("{:.3g}".format)
-    return pd.DataFrame(text).rename_axis(index=None, columns="cluster")
+    typical = fit.parameters.typical if fit.draws.has_parameters else {}
+    for name, (heading, _) in typical.items():
+        if (j := table.names.index(name)) in columns:
+            scale = table.scale[j] if j < len(table.columns) else 1.0
+            is_level = heading.startswith("commonest")
+            text[heading] = shown[heading].map(str if is_level else partial(_number, scale=scale))
+    for name in shown.columns[3 + len(typical) :][
+        :_MAX_COLUMNS
+    ]:  # the user's own, and known labels
+        text[name] = shown[name].map(str if name == "known" else "{:.3g}".format, "ignore")
+    return pd.DataFrame(text).astype(object).fillna("").rename_axis(index=None, columns="cluster")

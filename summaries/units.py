@@ -23,7 +23,8 @@ def series(table: Table, column: int, means: np.ndarray, variances: np.ndarray) 
     """
     values = table.values[:, column]
     nodes = means[..., None] + np.sqrt(variances)[..., None] * _NODES
-    nodes = nodes.clip(np.nanmin(values), np.nanmax(values))
+    beyond = table.open_end[column] * np.isfinite(table.modelled_limits[:, column])
+    nodes = nodes.clip(np.nanmin(values) - beyond[0], np.nanmax(values) + beyond[1])
     return table.transforms[table.columns[column]].inverse(nodes) @ _TO_SERIES
 
 

@@ -25,7 +25,11 @@ def is_identifier(name: str, column: np.ndarray) -> bool:
     ordered = np.sort(values)
     if not np.diff(ordered).all():
         return False
-    return bool(_NAME.search(name)) or _avoids_ties(ordered) or _runs_evenly(values, ordered)
+    return has_identifier_name(name) or _avoids_ties(ordered) or _runs_evenly(values, ordered)
+
+
+def has_identifier_name(name: str) -> bool:
+    return bool(_NAME.search(name))
 
 
 def _avoids_ties(ordered: np.ndarray) -> bool:

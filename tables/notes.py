@@ -1,12 +1,14 @@
 """Sentences on whatever is unusual in a table, for the printout."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 import pandas as pd
 
-from parsimix.tables.reading import shorten
+from parsimix.tables.reading import list_names, shorten
 from parsimix.tables.rounding import Rounding, find_heaps
+from parsimix.tables.scaling import FURTHEST
+from parsimix.tables.table import Table
 
 _WORTH_NAMING = 0.05  # of the rows; a smaller heap is a favourite digit, and changes little
 
@@ -23,11 +25,40 @@ def describe_copies(distinct_row: np.ndarray, index: pd.Index, counted_once: boo
     return f"{opening}, and may form clusters. Drop them, or pass copies='once' to fit."
 
 
-def describe_heaps(values: np.ndarray, roundings: Mapping[str, Rounding]) -> list[str]:
+def describe_knowledge(table: Table) -> list[str]:
+    """Say how many labels are known, and how many cells are censored or have errors."""
+    sentences = []
+    if table.input_known is not None:
+        rows, classes = np.count_nonzero(table.input_known >= 0), table.discrete[-1].levels
+        sentences.append(f"The labels of {rows:,} rows are known: {list_names(classes)}.")
+    if table.limits:
+        counts = zip(table.columns, (abs(table.sides(table.values)) == 1).sum(0), strict=True)
+        listed = shorten([f"{n:,} in '{name}'" for name, n in counts if name in table.limits])
+        sentences.append(f"Cells at a detection limit stand for any value beyond: {listed}.")
+    if table.errors is not None:
+        sentences.append(
+            f"{np.count_nonzero(table.errors):,} cells have measurement errors. Means and "
+            "covariances are those of the true values."
+        )
+    return sentences
+
+
+def describe_reach(values: np.ndarray, modelled: np.ndarray) -> str:
+    if modelled is values:
+        return ""
+    return (
+        f"Cells more than {FURTHEST:,.0f} standard deviations out are modelled as lying that far "
+        f"out: {np.count_nonzero(abs(modelled - values) > 0):,} of them."
+    )
+
+
+def describe_heaps(
+    values: np.ndarray, roundings: Mapping[str, Rounding], limited: Container[str]
+) -> list[str]:
     """Name the heaps that are read as censored, and those that are widened."""
     censored, widened = [], []
     for column, (name, rounding) in zip(values.T, roundings.items(), strict=True):
-        if len(rounding.exceptions):
+        if len(rounding.exceptions) and name not in limited:
             levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
             heaped = find_heaps(counts)
             heaps = zip(

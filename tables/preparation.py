@@ -10,82 +10,145 @@ import numpy as np
 import pandas as pd
 
 from parsimix.tables import notes, reading
+from parsimix.tables.discrete import COUNT
 from parsimix.tables.identifiers import is_identifier
-from parsimix.tables.reading import Matrix, column_name, list_names, read_matrix, shorten
+from parsimix.tables.kinds import CONTINUOUS, IGNORE, Columns, Kind, read_columns, read_kinds
+from parsimix.tables.knowledge import (
+    Knowledge,
+    Limits,
+    read_errors,
+    read_known,
+    read_limits,
+    read_marks,
+    read_weights,
+)
+from parsimix.tables.reading import by_column, list_names, read_frame, read_matrix, shorten
 from parsimix.tables.repeats import find_copies
-from parsimix.tables.rounding import Rounding, find_rounding
+from parsimix.tables.rounding import Rounding, censor, find_rounding
 from parsimix.tables.scaling import FURTHEST, Spread, in_order, measure_spread
-from parsimix.tables.screening import find_collinear
-from parsimix.tables.table import Resolution, Step, Table, first_copies
+from parsimix.tables.screening import find_collinear, find_relabelled
+from parsimix.tables.table import Resolution, Step, Table, check_errors, first_copies
+from parsimix.tables.weighting import repeat_rows
+
+_UNLIMITED = (-np.inf, np.inf)
 
 
-def read_table(data: Any, resolution: Any = "auto", copies: str = "each") -> Table:
+def read_table(
+    data: Any,
+    resolution: Any = "auto",
+    copies: str = "each",
+    knowledge: Knowledge | None = None,
+    numbers: str | None = None,
+) -> Table:
     """Check data, set useless columns aside with a warning, and find its scaling and rounding.
 
-    The arguments are those of `fit`, and a Table is returned as it is. A TypeError or ValueError
-    names the cause and the way out.
+    The arguments are those of `fit`; `numbers` is the kind of a numeric column that has no other.
+    A Table is returned as it is. A TypeError or ValueError names the cause and the way out.
     """
     if not isinstance(copies, str) or copies not in ("once", "each"):
         raise ValueError(f"copies must be 'once' or 'each', not {copies!r}.")
     if isinstance(data, Table):
         return data
-    matrix = read_matrix(data)
-    names = matrix.columns
-    if len(matrix.values) == 1:
+    frame, knowledge = read_frame(data), knowledge or Knowledge()
+    names, named = reading.names_of(frame)
+    if len(frame) == 1:
         raise ValueError(
             "data has only one row (1 sample), and clustering needs at least two. "
             "Rows are observations: transpose the data if they are in its columns."
         )
-    requested, steps = _read_resolution(resolution, matrix)
-    measured = requested.keys() if isinstance(requested, dict) else ()
-    spreads, roundings, reasons = _examine_columns(matrix, steps, measured)
-    set_aside = {names[j]: reasons[j] for j in sorted(reasons)}
-    listed = shorten([f"'{name}' ({reason})" for name, reason in set_aside.items()])
-    kept = [j for j in range(len(names)) if j not in reasons]
-    if not kept:
-        raise ValueError(f"No column is left to cluster: {listed}. Pass columns that vary.")
+    requested, steps = _read_resolution(resolution, names, named)
+    weights, known = read_weights(knowledge.weights, frame), read_known(knowledge.known, frame)
+    errors = read_errors(knowledge.errors, frame)
+    limits = read_limits(knowledge.censored, names, named)
+    asked = read_kinds(knowledge.kinds, names, named) | dict.fromkeys(knowledge.borrowed(), IGNORE)
+    asked = dict.fromkeys([*errors, *limits], CONTINUOUS) | asked
+    kinds: dict[str, Kind] = {
+        n: numbers for n, s in zip(names, steps, strict=True) if numbers and s == "auto"
+    }
+    rows = slice(None) if weights is None else np.flatnonzero(weights)
+    columns = read_columns(read_marks(frame, limits), kinds | asked, rows)
 
-    values = matrix.values.take(kept, axis=1) if set_aside else matrix.values
+    inputs = columns.matrix.values
+    measured = {*(requested if isinstance(requested, dict) else ()), *asked} - {
+        name for name, kind in asked.items() if kind == "auto"
+    }
+    ends = np.transpose([limits.get(name, _UNLIMITED) for name in names])
+    clipped = inputs.clip(*ends) if limits else inputs
+    spreads, roundings, reasons = _examine_columns(columns, clipped[rows], steps, ends, measured)
+    set_aside = {names[j]: reasons[j] for j in sorted(reasons)} | knowledge.borrowed()
+    kept = [j for j in spreads if j not in reasons]
+    discrete = {j: column for j, column in columns.discrete.items() if j not in reasons}
+    unasked = {name: why for name, why in set_aside.items() if asked.get(name) != IGNORE}
+    listed = shorten([f"'{name}' ({reason})" for name, reason in (unasked or set_aside).items()])
+    if not kept and not discrete:
+        raise ValueError(f"No column is left to cluster: {listed}. Pass columns that vary.")
     sentences = [f"Columns set aside: {listed}." if set_aside else ""]
-    if set_aside:
+    if unasked:
         warnings.warn(sentences[0], UserWarning, stacklevel=4)
-    if (distinct_row := find_copies(values)) is not None:
-        sentences.append(notes.describe_copies(distinct_row, matrix.rows, copies == "once"))
-        if copies == "once":
-            values = values[first_copies(distinct_row)]
-            for j, column in zip(kept, values.T, strict=True):
-                spreads[j] = measure_spread(ordered := in_order(column))
-                roundings[j] = _rounding(ordered, spreads[j], steps[j])
-    kept_roundings = tuple(roundings[j] for j in kept)
-    sentences += [
-        *notes.describe_heaps(values, {names[j]: roundings[j] for j in kept}),
-        notes.describe_missing(values),
-        notes.describe_outliers({names[j]: spreads[j].n_outliers for j in kept}),
-    ]
+    continuous = tuple(names[j] for j in kept)
+    check_errors(errors.keys() - set_aside.keys(), continuous, ())
+    if wrong := [column.name for column in discrete.values() if column.name in limits]:
+        raise ValueError(f"censored is for continuous columns, unlike {list_names(wrong)}.")
+
+    values = cells = clipped if len(kept) == len(names) else clipped.take(kept, axis=1)
+    if discrete or known:
+        cells = np.column_stack([values, inputs[:, [*discrete]], *(known or ())[1:]])
+    source_row, distinct_row, sentence = _choose_rows(cells, weights, copies, frame.index)
+    if source_row is not None:
+        values = values[source_row]
+        ties_count = weights is None or len(values) == weights.sum()
+        for j, column in zip(kept, values.T, strict=True):
+            if len(ordered := in_order(column)) and not measure_spread(ordered).constant:
+                spreads[j] = measure_spread(ordered)
+                if ties_count:
+                    roundings[j] = _rounding(ordered, spreads[j], steps[j], ends[:, j])
+    sds = [errors.get(name, np.zeros(len(frame))) for name in continuous]
     table = Table(
         values=values,
-        columns=tuple(names[j] for j in kept),
+        columns=continuous,
         input_columns=names,
-        named=matrix.named,
-        index=matrix.rows,
+        named=named,
+        index=frame.index,
         center=np.array([spreads[j].center for j in kept]),
         scale=np.array([spreads[j].scale for j in kept]),
-        resolution=np.array([rounding.step for rounding in kept_roundings]),
+        resolution=np.array([roundings[j].step for j in kept]),
         set_aside=set_aside,
-        notes=tuple(filter(None, sentences)),
+        notes=(),
         requested_resolution=requested,
-        input_values=matrix.values,
-        roundings=kept_roundings,
+        input_values=inputs,
+        roundings=tuple(roundings[j] for j in kept),
         reach=FURTHEST,
-        distinct_row=distinct_row if copies == "once" else None,
-    )
-    if (modelled := table.within_reach(values)) is values:
-        return table
-    note = (
-        f"Cells more than {FURTHEST:,.0f} standard deviations out are modelled as lying that far "
-        f"out: {np.count_nonzero(abs(modelled - values) > 0):,} of them."
-    )
-    return replace(table, values=modelled, notes=(*table.notes, note))
+        source_row=source_row,
+        distinct_row=distinct_row,
+        discrete=(*discrete.values(), *(known or ())[:1]),
+        limits={name: pair for name, pair in limits.items() if name in continuous},
+        input_known=known[1] if known else None,
+        input_errors=np.column_stack(sds) if errors.keys() & set(continuous) else None,
+    ).settled()
+    sentences += [
+        sentence,
+        *notes.describe_knowledge(table),
+        *notes.describe_heaps(values, {names[j]: roundings[j] for j in kept}, limits),
+        notes.describe_missing(table.cells[:, : len(table.names)]),
+        notes.describe_outliers({names[j]: spreads[j].n_outliers for j in kept}),
+        notes.describe_reach(values, table.values),
+    ]
+    return replace(table, notes=tuple(filter(None, sentences)))
+
+
+def _choose_rows(
+    cells: np.ndarray, weights: np.ndarray | None, copies: str, index: pd.Index
+) -> tuple[np.ndarray | None, np.ndarray | None, str]:
+    """A table's `source_row` and `distinct_row`, and a sentence on them."""
+    if weights is not None:
+        source_row, sentence = repeat_rows(weights, cells, copies)
+        distinct_row = np.full(len(cells), -1)
+        distinct_row[source_row] = np.arange(len(source_row))
+        return source_row, distinct_row, sentence
+    if (found := find_copies(cells)) is None:
+        return None, None, ""
+    sentence = notes.describe_copies(found, index, copies == "once")
+    return (first_copies(found), found, sentence) if copies == "once" else (None, None, sentence)
 
 
 def exact_table(data: Any) -> Table:
@@ -111,51 +174,63 @@ def exact_table(data: Any) -> Table:
 
 
 def _examine_columns(
-    matrix: Matrix, steps: list[Step], measured: Container[str]
+    columns: Columns,
+    values: np.ndarray,
+    steps: list[Step],
+    limits: np.ndarray,
+    measured: Container[str],
 ) -> tuple[dict[int, Spread], dict[int, Rounding], dict[int, str]]:
     """Give spreads, intervals and reasons for setting aside, each by column position."""
-    spreads, roundings, reasons = {}, {}, {}
-    for j, step in enumerate(steps):
-        ordered = in_order(matrix.values[:, j])
+    spreads, roundings, reasons, names = {}, {}, dict(columns.reasons), columns.matrix.columns
+    for j in (j for j in range(len(names)) if j not in columns.reasons):
+        ordered = in_order(values[:, j])
         if len(ordered) == 0:
             reasons[j] = "empty"
         elif (spread := measure_spread(ordered)).constant:
             reasons[j] = "constant"
         elif spread.scale < 1 / reading.LARGEST_VALUE:
             raise ValueError(
-                f"Column '{matrix.columns[j]}' varies by only {spread.scale:.0e}, "
+                f"Column '{names[j]}' varies by only {spread.scale:.0e}, "
                 "too little to square. Rescale it."
             )
-        else:
+        elif j not in columns.discrete:
             spreads[j] = spread
-            roundings[j] = _rounding(ordered, spread, step)
+            roundings[j] = _rounding(ordered, spread, steps[j], limits[:, j])
 
-    doubtful = {j: matrix.columns[j] for j in spreads if matrix.columns[j] not in measured}
-    identifiers = [j for j, name in doubtful.items() if is_identifier(name, matrix.values[:, j])]
-    if len(identifiers) < len(spreads):
+    discrete = {j: column for j, column in columns.discrete.items() if j not in reasons}
+    doubtful = {j: names[j] for j in spreads if names[j] not in measured}
+    identifiers = [j for j, name in doubtful.items() if is_identifier(name, values[:, j])]
+    if len(identifiers) < len(spreads) + len(discrete):
         reasons.update(dict.fromkeys(identifiers, "a likely row number or identifier"))
     useful = {j: spread for j, spread in spreads.items() if j not in reasons}
-    for j, sources in find_collinear(matrix.values, useful).items():
-        reasons[j] = f"collinear with {list_names(matrix.columns[i] for i in sources)}"
+    for j, sources in find_collinear(values, useful).items():
+        reasons[j] = f"collinear with {list_names(names[i] for i in sources)}"
+    levelled = [j for j, column in discrete.items() if column.kind != COUNT]
+    for j, source in find_relabelled(values, levelled).items():
+        if names[j] not in measured:
+            reasons[j] = f"the same as '{names[source]}'"
     return spreads, roundings, reasons
 
 
-def _rounding(ordered: np.ndarray, spread: Spread, step: Step) -> Rounding:
-    return find_rounding(ordered, spread, None if step == "auto" else float(step))
+def _rounding(ordered: np.ndarray, spread: Spread, step: Step, limits: Limits) -> Rounding:
+    wanted = None if step == "auto" else float(step)
+    if np.isinf(limits).all():
+        return find_rounding(ordered, spread, wanted)
+    inside = ordered[(ordered > limits[0]) & (ordered < limits[1])]
+    if len(np.unique(inside)) < 2:
+        return censor(Rounding(wanted or 0.0), inside if len(inside) else ordered, limits)
+    return censor(find_rounding(inside, measure_spread(inside), wanted), inside, limits)
 
 
-def _read_resolution(resolution: Any, matrix: Matrix) -> tuple[Resolution, list[Step]]:
+def _read_resolution(
+    resolution: Any, names: tuple[str, ...], named: bool
+) -> tuple[Resolution, list[Step]]:
     """Give the argument in plain types, and the step that it asks for in each column."""
-    names = matrix.columns
     if isinstance(resolution, pd.Series) and not isinstance(resolution.index, pd.RangeIndex):
         resolution = resolution.to_dict()
     if isinstance(resolution, Mapping):
-        by_name = {column_name(k, matrix.named): _read_step(v) for k, v in resolution.items()}
-        if unknown := [name for name in by_name if name not in names]:
-            raise ValueError(
-                f"resolution names unknown columns: {list_names(unknown)}. "
-                f"The columns are {list_names(names)}."
-            )
+        given = by_column("resolution", resolution, names, named)
+        by_name = {name: _read_step(step) for name, step in given.items()}
         return by_name, [by_name.get(name, "auto") for name in names]
     if isinstance(resolution, np.ndarray | pd.Series):
         resolution = resolution.tolist()

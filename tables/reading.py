@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -28,30 +28,48 @@ class Matrix(NamedTuple):
 
 
 def read_matrix(data: Any) -> Matrix:
-    """Read rows of observations. A flat vector or a Series is one column."""
+    """Read rows of numbers. A flat vector or a Series is one column."""
+    frame = read_frame(data)
+    columns, named = names_of(frame)
+    values = _as_floats(frame, columns)
+    _check_range(values, columns, frame.index)
+    return Matrix(values, columns, named, frame.index)
+
+
+def read_frame(data: Any) -> pd.DataFrame:
+    """`as_frame`, for a table whose shape and names can be used."""
     frame = as_frame(data)
     if frame.shape[0] == 0:
         raise ValueError("data has no rows. Pass one row for each observation.")
     if frame.shape[1] == 0:
         raise ValueError("data has no columns. Pass one column for each measurement.")
-
     if frame.shape[1] > MOST_COLUMNS:
         raise ValueError(
             f"data has {frame.shape[1]:,} columns, above the limit of {MOST_COLUMNS:,}. Rows are "
             "observations: transpose the data if they are in its columns, or reduce it first."
         )
-
-    # pandas numbers the columns 0, 1, ... when it is given no names.
-    named = list(frame.columns) != list(range(frame.shape[1]))
-    columns = tuple(column_name(name, named) for name in frame.columns)
-    if repeated := [name for name, count in Counter(columns).items() if count > 1]:
+    if repeated := [name for name, count in Counter(names_of(frame)[0]).items() if count > 1]:
         raise ValueError(
             f"Column names are repeated: {list_names(repeated)}. Give each column its own name."
         )
+    return frame
 
-    values = _as_floats(frame, columns)
-    _check_range(values, columns, frame.index)
-    return Matrix(values, columns, named, frame.index)
+
+def names_of(frame: pd.DataFrame) -> tuple[tuple[str, ...], bool]:
+    """The columns' names, and whether they had any. Without, pandas numbers them 0, 1, ..."""
+    named = list(frame.columns) != list(range(frame.shape[1]))
+    return tuple(column_name(name, named) for name in frame.columns), named
+
+
+def by_column(argument: str, given: Mapping, names: Sequence[str], named: bool) -> dict[str, Any]:
+    """Key a mapping of the user's by the names of its columns, which must exist."""
+    found, existing = {column_name(key, named): value for key, value in given.items()}, set(names)
+    if unknown := [name for name in found if name not in existing]:
+        raise ValueError(
+            f"{argument} names unknown columns: {list_names(unknown)}. "
+            f"The columns are {list_names(names)}."
+        )
+    return found
 
 
 def column_name(label: Any, named: bool) -> str:
@@ -59,7 +77,7 @@ def column_name(label: Any, named: bool) -> str:
     return f"x{label}" if not named and isinstance(label, Integral) else str(label)
 
 
-def list_names(names: Iterable[str]) -> str:
+def list_names(names: Iterable[Any]) -> str:
     """Quote names for a message, cutting a long list short."""
     return shorten([f"'{name}'" for name in names])
 
@@ -96,6 +114,8 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return pd.DataFrame(list(data))
 
+    if isinstance(data, list | tuple) and data and _mixes_text(data[0]):
+        data = np.array(data, object) if len({*map(np.size, data)}) == 1 else data
     try:
         array = data if np.ma.isMaskedArray(data) else np.asarray(data)
     except ValueError as error:
@@ -117,12 +137,20 @@ def as_frame(data: Any) -> pd.DataFrame:
     return pd.DataFrame(array, columns=getattr(data, "columns", None), copy=False)
 
 
+def _mixes_text(row: Any) -> bool:
+    """NumPy would turn the numbers and missing cells of such rows into text too."""
+    return isinstance(row, str) or isinstance(row, list | tuple) and str in map(type, row)
+
+
 def _to_pandas(column: Any) -> pd.Series:
     """Polars's own conversion would need pyarrow."""
     if column.dtype.is_nested():
         return pd.Series(column.to_list())
-    is_category = column.dtype in (nw.Categorical, nw.Enum)
-    return pd.Series(column.to_numpy(), dtype="category" if is_category else None)
+    if isinstance(column.dtype, nw.Enum):
+        return pd.Series(pd.Categorical(column.to_list(), column.dtype.categories, ordered=True))
+    return pd.Series(
+        column.to_numpy(), dtype="category" if column.dtype == nw.Categorical else None
+    )
 
 
 def _from_columns(data: Mapping) -> pd.DataFrame:
@@ -140,13 +168,9 @@ def _as_floats(frame: pd.DataFrame, columns: tuple[str, ...]) -> np.ndarray:
     refused = []
     for j in unread:
         column = frame.iloc[:, j]
-        if column.dtype.kind == "c" or infer_dtype(column) == "complex":
-            raise ValueError(
-                f"Complex data not supported: column '{columns[j]}'. "
-                "Pass its real and imaginary parts as two columns."
-            )
+        refuse_complex(columns[j], column)
         try:
-            frame.isetitem(j, _parse(column))
+            frame.isetitem(j, parse_numbers(column))
         except (TypeError, ValueError, OverflowError) as error:
             refused.append(f"'{columns[j]}' ({error})")
     if refused:
@@ -157,11 +181,23 @@ def _as_floats(frame: pd.DataFrame, columns: tuple[str, ...]) -> np.ndarray:
     return np.array(frame.to_numpy(dtype=float, na_value=np.nan), order="C")
 
 
-def _parse(column: pd.Series) -> np.ndarray:
+def refuse_complex(name: str, column: pd.Series) -> None:
+    if column.dtype.kind == "c" or infer_dtype(column) == "complex":
+        raise ValueError(
+            f"Complex data not supported: column '{name}'. "
+            "Pass its real and imaginary parts as two columns."
+        )
+
+
+def holds_times(column: pd.Series) -> bool:
+    return column.dtype.kind in "mM" or infer_dtype(column).startswith(("date", "time", "period"))
+
+
+def parse_numbers(column: pd.Series) -> np.ndarray:
     """Read numbers held as objects or as text. Blank text is a missing cell."""
     if issubclass(column.dtype.type, pd.CategoricalDtype.type):  # pandas's own, or Arrow's
         raise TypeError("categories")
-    if column.dtype.kind in "mM" or infer_dtype(column).startswith(("date", "time", "period")):
+    if holds_times(column):
         raise TypeError("dates or times")
     cells = column.to_numpy(dtype=object, na_value=np.nan, copy=True)
     for position, cell in enumerate(cells):

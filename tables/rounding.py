@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from parsimix.tables.scaling import Spread
 
 RATING_LEVELS = 12  # a column with no more levels than this may be a bounded scale
-_ROWS_PER_RATING_LEVEL = 5  # with fewer, few levels may only mean few rows
+ROWS_PER_RATING_LEVEL = 5  # with fewer, few levels may only mean few rows
 _NEGLIGIBLE_TIES = 1e-3  # the chance that two rows tie, below which rounding is ignored
 _WIDEST_HEAP = 2.0  # in standard deviations of the levels, so no wider than the other values
 _HEAP_WINDOW = 4  # levels on each side that a heap must tower over
@@ -70,12 +70,26 @@ def find_rounding(ordered: np.ndarray, spread: Spread, step: float | None) -> Ro
     down = up = np.maximum(widths, step) / 2
     if step and not even:
         down, up = _reach_neighbours(down, gaps, counts)
-    rating = step > 0 and len(counts) <= min(RATING_LEVELS, len(bulk) / _ROWS_PER_RATING_LEVEL)
+    rating = step > 0 and len(counts) <= min(RATING_LEVELS, len(bulk) / ROWS_PER_RATING_LEVEL)
     down, up = _open_ends(down, up, gaps, heaped | rating, step)
     own = (down > step / 2) | (up > step / 2)
     first, last = first[own], last[own]
     exceptions = np.column_stack([first, last, first - down[own], last + up[own]])
     return Rounding(step, even, exceptions)
+
+
+def censor(rounding: Rounding, inside: np.ndarray, limits: tuple[float, float]) -> Rounding:
+    """Let the values at `limits` stand for all beyond. `rounding` is of the sorted ones `inside`."""
+    (low, high), half, levels = limits, rounding.step / 2, rounding.exceptions.copy()
+    ends = []
+    if np.isfinite(low):  # a value on the grid is rounded to it from inside too
+        levels[:, 2] = np.where(np.isinf(levels[:, 2]), levels[:, 0] - half, levels[:, 2])
+        ends.append([-np.inf, low, -np.inf, np.clip(inside[0] - half, low, low + half)])
+    if np.isfinite(high):
+        levels[:, 3] = np.where(np.isinf(levels[:, 3]), levels[:, 1] + half, levels[:, 3])
+        ends.append([high, np.inf, np.clip(inside[-1] + half, high - half, high), np.inf])
+    levels = np.vstack([levels, ends])
+    return Rounding(rounding.step, rounding.even, levels[levels[:, 0].argsort()])
 
 
 def _level_starts(ordered: np.ndarray, noise: float) -> np.ndarray:
@@ -141,7 +155,7 @@ def _reach_neighbours(
     before, after = np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]
     # A gap far wider than the one on the level's other side is a real valley.
     reach = np.minimum([before, after], 2 * np.minimum(before, after)) / 2
-    down, up = np.maximum(half_widths, reach * (counts >= 2 * _ROWS_PER_RATING_LEVEL))
+    down, up = np.maximum(half_widths, reach * (counts >= 2 * ROWS_PER_RATING_LEVEL))
     return down, up
 
 

@@ -2,8 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_ndtr
 
 # A gross outlier lies more than FENCE widths beyond the central 80% of its column: 27 standard
 # deviations for a Gaussian. Groups that hold a tenth of the rows are inside, however far apart.
@@ -52,6 +55,27 @@ def measure_spread(ordered: np.ndarray) -> Spread:
         noise=_precision(bulk) * max(abs(low), abs(high)),
         n_outliers=len(ordered) - len(bulk),
     )
+
+
+def fit_censored(ordered: np.ndarray, limits: Any) -> tuple[float, float, float]:
+    """The likeliest Gaussian's mean, deviation and log-likelihood, for a column with `limits`."""
+    spread = measure_spread(ordered)
+    z = (ordered[(ordered >= spread.low) & (ordered <= spread.high)] - spread.center) / spread.scale
+    low, high = (np.asarray(limits) - spread.center) / spread.scale
+    inside, piles = z[(z > low) & (z < high)], np.array([(z <= low).sum(), (z >= high).sum()])
+    if not len(inside):
+        return spread.center, spread.scale, -math.inf
+    n, mean, variance = len(inside), inside.mean(), inside.var()
+
+    def loss(parameters: np.ndarray) -> float:
+        center, log_sd = parameters
+        beyond = log_ndtr(np.array([low - center, center - high])[piles > 0] / math.exp(log_sd))
+        squares = (variance + (mean - center) ** 2) / math.exp(2 * log_sd)
+        return (n * (log_sd + squares / 2) - piles[piles > 0] @ beyond) / len(z)
+
+    best = minimize(loss, np.zeros(2), bounds=[(-30, 30), (-3, 3)])
+    center, scale = spread.center + spread.scale * best.x[0], spread.scale * math.exp(best.x[1])
+    return center, scale, -best.fun * len(z) - n * math.log(spread.scale)
 
 
 def _without_outliers(ordered: np.ndarray) -> np.ndarray:

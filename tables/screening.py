@@ -1,8 +1,9 @@
-"""Find the columns that would make covariances singular."""
+"""Find the columns that say nothing new: they would be singular, or count twice."""
 
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from parsimix.tables.scaling import Spread
 
@@ -10,6 +11,7 @@ _SAMPLE_ROWS = 2000  # an exact relation shows in any rows, and is confirmed in 
 # A linear relation is exact if its residual, in standard deviations, is within the columns'
 # floating-point noise, taken to lie between these limits.
 _FINEST, _COARSEST = 1e-6, 3e-3
+_CHANCE = 1e-30  # clusters make columns agree too, so this is far below any usual level
 
 
 def find_collinear(values: np.ndarray, spreads: dict[int, Spread]) -> dict[int, list[int]]:
@@ -43,6 +45,21 @@ def find_collinear(values: np.ndarray, spreads: dict[int, Spread]) -> dict[int, 
             kept[target] = False
             found[int(order[target])] = sorted(order[group[:-1]].tolist())
     return found
+
+
+def find_relabelled(values: np.ndarray, columns: list[int]) -> dict[int, int]:
+    """Map each of these discrete `columns` that only renames an earlier one's levels to that one.
+
+    Independent columns with the same shares would agree so well by a chance below `_CHANCE`.
+    """
+    first_with: dict[bytes, int] = {}
+    for j in columns:
+        codes = pd.factorize(values[:, j])[0]
+        counts = np.bincount(codes[codes >= 0])
+        if counts @ np.log(counts / counts.sum()) < np.log(_CHANCE / len(columns) ** 2):
+            first_with.setdefault(codes.tobytes(), j)
+    twins = {j: first_with.get(pd.factorize(values[:, j])[0].tobytes(), j) for j in columns}
+    return {j: source for j, source in twins.items() if source != j}
 
 
 def _enough(n_rows: int, n_columns: int) -> bool:

@@ -1,6 +1,7 @@
 """The checked data: its values, its scaling and the interval that each cell stands for."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
@@ -9,9 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from parsimix.tables.reading import as_frame, list_names, read_matrix
+from parsimix.numerics.records import Records
+from parsimix.tables.discrete import COUNT, KNOWN, DiscreteColumn
+from parsimix.tables.kinds import CONTINUOUS, check_counts
+from parsimix.tables.knowledge import Limits, read_errors, read_marks
+from parsimix.tables.reading import list_names, names_of, read_frame, read_matrix, shorten
 from parsimix.tables.rounding import Rounding
-from parsimix.tables.scaling import in_order, measure_spread
+from parsimix.tables.scaling import fit_censored, in_order, measure_spread
 from parsimix.tables.transforms import Transform
 
 _NEAR = 30  # scales from the centre; a gross outlier of a Gaussian column starts at 27
@@ -28,10 +33,10 @@ class Table:
     Attributes
     ----------
     values : ndarray of shape (n, d)
-        What is modelled: the kept columns after `transforms`, NaN where missing, and within `reach`
-        of the centre. Every input row keeps its place, unless `distinct_row` is set.
+        The continuous columns as they are modelled: after `transforms`, NaN where missing, within
+        `limits` and within `reach` of the centre. Rows are the input's, unless `source_row` is set.
     columns, input_columns : tuple of str
-        The names of the kept columns and of all columns; ``x0, x1, ...`` if the input had none.
+        The names of those columns and of all columns; ``x0, x1, ...`` if the input had none.
     named : bool
         Whether the input had column names.
     index : pandas.Index
@@ -47,7 +52,7 @@ class Table:
     requested_resolution : str, float, list or dict
         The `resolution` argument, in a form that JSON can hold.
     input_values : ndarray of shape (len(index), len(input_columns))
-        The values of all rows and columns.
+        The values of all rows and columns; a discrete column's as `DiscreteColumn` holds them.
     roundings : tuple of Rounding
         The intervals of each kept column.
     reach : float
@@ -55,8 +60,16 @@ class Table:
     transforms : dict
         By name, the columns that are not modelled as recorded. Their `resolution` and `roundings`
         are in the data's units.
+    source_row : ndarray of shape (n,), or None
+        The input row behind each modelled one, if copies are modelled once or rows have weights.
     distinct_row : ndarray of shape (len(index),), or None
-        If copies of a row are modelled once, the row of `values` that stands for each input row.
+        Then also the modelled row that stands for each input row, or -1 if its weight gave it none.
+    discrete : tuple of DiscreteColumn
+        The other modelled columns, and last any known labels.
+    limits : dict
+        By name, the detection limits that the user gave.
+    input_known, input_errors : ndarray of shape (len(index),) and (len(index), d), or None
+        Each row's known label, as a position, and the standard deviation of each cell's error.
     """
 
     values: np.ndarray
@@ -74,42 +87,139 @@ class Table:
     roundings: tuple[Rounding, ...]
     reach: float
     transforms: Mapping[str, Transform] = field(default_factory=dict)
+    source_row: np.ndarray | None = None
     distinct_row: np.ndarray | None = None
+    discrete: tuple[DiscreteColumn, ...] = ()
+    limits: Mapping[str, Limits] = field(default_factory=dict)
+    input_known: np.ndarray | None = None
+    input_errors: np.ndarray | None = None
 
     @property
     def frame(self) -> pd.DataFrame:
-        """All input columns as float64. Reading it again gives this table, with `named` true."""
-        return pd.DataFrame(self.input_values, self.index, list(self.input_columns), copy=True)
+        """All input columns: as float64 or, if they are discrete, as their levels."""
+        frame = pd.DataFrame(self.input_values, self.index, list(self.input_columns), copy=True)
+        return self._decoded(frame)
+
+    @property
+    def answers(self) -> tuple[DiscreteColumn, ...]:
+        """The discrete columns of the input, without the known labels."""
+        return tuple(column for column in self.discrete if column.kind != KNOWN)
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """The kind of each modelled column, in the input's order."""
+        kinds = dict.fromkeys(self.columns, CONTINUOUS) | {c.name: c.kind for c in self.answers}
+        return {name: kinds[name] for name in self.input_columns if name in kinds}
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """`columns`, and then those of `answers`: the order of `cells`."""
+        return (*self.columns, *(column.name for column in self.answers))
+
+    def inputs(self, names: Any) -> np.ndarray:
+        """A copy of these columns of `input_values`."""
+        position = {name: j for j, name in enumerate(self.input_columns)}
+        return self.input_values.take(np.array([position[name] for name in names], int), axis=1)
+
+    def as_frame(self, cells: np.ndarray, index: pd.Index) -> pd.DataFrame:
+        """Rows in the data's units and the order of `names`, as the input's columns have them."""
+        frame = pd.DataFrame(cells[:, : len(self.names)], index, list(self.names), copy=False)
+        return self._decoded(frame)[list(self.kinds)] if self.answers else frame
+
+    def _decoded(self, frame: pd.DataFrame) -> pd.DataFrame:
+        for column in self.answers:
+            frame[column.name] = column.decode(frame[column.name].to_numpy())
+        return frame
+
+    def modelled(self, by_input_row: np.ndarray) -> np.ndarray:
+        """Give each modelled row the entry of the input row behind it."""
+        return by_input_row if self.source_row is None else by_input_row[self.source_row]
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """The modelled cells of the `discrete` columns."""
+        answers = self.inputs(column.name for column in self.answers)
+        known = () if self.input_known is None else (self.input_known,)
+        return self.modelled(np.column_stack([answers, *known]))
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """`values` and `codes`, side by side."""
+        return np.hstack([self.values, self.codes]) if self.discrete else self.values
+
+    @cached_property
+    def errors(self) -> np.ndarray | None:
+        """Of `values`. A censored or missing cell has none."""
+        if self.input_errors is None:
+            return None
+        return self.modelled(self.input_errors) * (self.sides(self.values) == 0)
+
+    @cached_property
+    def modelled_limits(self) -> np.ndarray:
+        """The lower and upper limit of each column (2, d), on the scale of `values`."""
+        unlimited = (-np.inf, np.inf)
+        limits = np.reshape([self.limits.get(name, unlimited) for name in self.columns], (-1, 2)).T
+        return np.where(
+            np.isinf(limits), limits, self.forward(np.where(np.isinf(limits), 0, limits))
+        )
+
+    def sides(self, values: np.ndarray) -> np.ndarray:
+        """For each cell of (m, d) rows: -1 or 1 at its lower or upper limit, else 0, or NaN."""
+        low, high = self.modelled_limits
+        return np.where(np.isnan(values), np.nan, 1.0 * (values >= high) - (values <= low))
 
     @property
     def recorded(self) -> np.ndarray:
-        """A copy of the kept columns as they were given, however far out."""
-        return self.input_values.take([*map(self.input_columns.index, self.columns)], axis=1)
+        """A copy of the continuous columns as they were given, however far out."""
+        return self.inputs(self.columns)
 
     @property
     def distinct(self) -> np.ndarray:
         """The rows of `recorded` that are modelled."""
-        if self.distinct_row is None:
-            return self.recorded
-        return self.recorded[first_copies(self.distinct_row)]
+        return self.modelled(self.recorded)
 
     @property
     def filled(self) -> np.ndarray:
         """A copy of `values` with each missing cell at its column's centre, as a placeholder."""
         return np.where(np.isnan(self.values), self.center, self.values)
 
-    def for_each_row(self, modelled: np.ndarray) -> np.ndarray:
-        """Give each input row the entry of the modelled row that stands for it."""
-        return modelled if self.distinct_row is None else modelled[self.distinct_row]
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Whether some input row is modelled twice or is left out."""
+        repeats = self.source_row is not None and (np.diff(self.source_row) == 0).any()
+        return bool(repeats or len(self.left_out))
+
+    @cached_property
+    def left_out(self) -> np.ndarray:
+        """The input rows that no modelled row stands for."""
+        return np.flatnonzero([] if self.distinct_row is None else self.distinct_row < 0)
+
+    def for_each_row(self, modelled: np.ndarray, others: Any = 0) -> np.ndarray:
+        """Give each input row its modelled row's entry, and those `left_out` the `others`."""
+        if self.distinct_row is None:
+            return modelled
+        entries = modelled[self.distinct_row]
+        entries[self.left_out] = others
+        return entries
 
     def transformed(self, transforms: Mapping[str, Transform]) -> Table:
         """The same data, modelled after `transforms` in place of the present ones."""
         if not transforms and not self.transforms:
             return self
         table = replace(self, transforms=transforms)
-        values = table.forward(self.distinct)
-        table = replace(table, **_scaling_of(values))  # type: ignore[arg-type]
-        return replace(table, values=table.within_reach(values))
+        values = table.forward(self.distinct).clip(*table.modelled_limits)
+        spreads = [measure_spread(in_order(column)) for column in values.T]
+        center, scale = np.transpose([(spread.center, spread.scale) for spread in spreads])
+        return replace(table, values=values, center=center, scale=scale).settled()
+
+    def settled(self) -> Table:
+        """With censored columns scaled by what lies beyond too, and every value within reach."""
+        center, scale = self.center.copy(), self.scale.copy()
+        for j in map(self.columns.index, self.limits):
+            found = fit_censored(in_order(self.values[:, j]), self.modelled_limits[:, j])
+            center[j], scale[j], _ = found
+        table = replace(self, center=center, scale=scale)
+        return replace(table, values=table.within_reach(self.values))
 
     @property
     def as_recorded(self) -> Table:
@@ -139,7 +249,9 @@ class Table:
         """What turns the log density of each modelled row into one in the data's units."""
         total = np.zeros(len(modelled))
         for name, transform in self.transforms.items():
-            total += np.nan_to_num(transform.log_slope(modelled[:, self.columns.index(name)]))
+            values = modelled[:, (j := self.columns.index(name))]
+            free = (values > self.modelled_limits[0, j]) & (values < self.modelled_limits[1, j])
+            total += np.where(free, transform.log_slope(values), 0.0)  # the rest are probabilities
         return total
 
     def span(self, column: int) -> tuple[float, float]:
@@ -151,8 +263,8 @@ class Table:
     @cached_property
     def extent(self) -> np.ndarray:
         """The sides of the box that holds the rows, and what their open intervals stand for."""
-        spans = np.ptp([self.span(j) for j in range(len(self.columns))], axis=1)
-        open_ends = [np.isinf(rounding.exceptions).sum() for rounding in self.roundings]
+        spans = np.array([np.ptp(self.span(j)) for j in range(len(self.columns))])
+        open_ends = [np.isinf(rounding.exceptions[:, 2:]).sum() for rounding in self.roundings]
         return np.maximum(spans, self.scale) + self.open_end * open_ends
 
     @property
@@ -161,18 +273,19 @@ class Table:
         as_recorded = [name not in self.transforms for name in self.columns]
         return _OPEN_END * np.maximum(self.scale, self.resolution * as_recorded)
 
-    @cached_property
-    def correlation(self) -> np.ndarray:
-        """The covariance of the standardised columns, with missing cells at the centre.
-
-        Gross outliers count as missing, as they do in the scaling.
-        """
+    def scores(self) -> np.ndarray:
+        """The standardised `values`, with missing cells and gross outliers at the centre."""
         scores = (self.values - self.center) / self.scale
         for column, values in zip(scores.T, self.values.T, strict=True):
             if len(observed := in_order(values)):
                 spread = measure_spread(observed)
                 column[(values < spread.low) | (values > spread.high)] = 0.0
-        scores = np.nan_to_num(scores, copy=False)
+        return np.nan_to_num(scores, copy=False)
+
+    @cached_property
+    def correlation(self) -> np.ndarray:
+        """That of the `scores`."""
+        scores = self.scores()
         products = scores.T @ scores
         products += np.diag(products.diagonal() == 0)  # a subsample may hold none of a column
         lengths = np.sqrt(products.diagonal())
@@ -189,16 +302,20 @@ class Table:
         Returns
         -------
         lower, upper : ndarray of shape (n, d)
-            On the scale of `values`. They are equal for an exact cell and both infinite for a
-            missing one. One is infinite for a censored cell, or at the end of a rating scale.
+            On the scale of `values`. They are equal for an exact cell, and both infinite for one
+            that is missing or has an error. One is infinite for a censored cell, or at the end of
+            a rating scale.
         """
-        if all(rounding.exact for rounding in self.roundings) and not np.isnan(self.values).any():
+        exact = self.errors is None and all(rounding.exact for rounding in self.roundings)
+        if exact and not np.isnan(self.values).any():
             return None
         lower, upper = np.empty_like(self.values), np.empty_like(self.values)
         recorded = self.distinct if self.transforms else self.values
         for j, (name, rounding) in enumerate(zip(self.columns, self.roundings, strict=True)):
             column = (recorded if name in self.transforms else self.values)[:, j]
             lower[:, j], upper[:, j] = rounding.bounds(np.ascontiguousarray(column))
+        if self.errors is not None:
+            lower[self.errors > 0], upper[self.errors > 0] = -np.inf, np.inf
         if not self.transforms:
             return lower, upper
         lower, upper = (
@@ -220,68 +337,115 @@ class Table:
             np.add(lower, reach, out=upper, where=np.isinf(upper) & np.isfinite(lower))
         return bounds
 
-    def match(self, new: Any) -> np.ndarray:
-        """Read new rows into an array of shape (m, d) with this table's columns and scales.
+    def as_modelled(self, recorded: np.ndarray) -> np.ndarray:
+        """Rows (m, d) in the data's units, as `values` would have them."""
+        modelled = self.forward(recorded)
+        return self.within_reach(modelled.clip(*self.modelled_limits) if self.limits else modelled)
+
+    def match(self, new: Any, errors: Any = None) -> Records:
+        """Read new rows with this table's columns, scales and levels.
 
         Columns are matched by name if both sides have names, and others are then ignored.
         Otherwise they are matched by position among `input_columns`. If the table has several
         columns, a flat vector is one row, and so is a Series that is not named after a column.
         """
-        if isinstance(new, pd.Series) and len(self.input_columns) > 1:
-            new = new.to_frame() if str(new.name) in self.columns else new.to_frame().T
-        if hasattr(new, "columns") and self.named:
-            new = as_frame(new)
-            wanted = [str(name) in self.columns for name in new.columns]
-            if any(wanted):  # the other columns need not be numbers
-                new = new.loc[:, wanted].rename(columns=str)
+        frame = self._aligned(new)
+        sds = read_errors(errors, frame)
+        check_errors(sds, self.columns, self.transforms)
+        frame, answers = read_marks(frame, self.limits), self.answers
+        values = np.empty((len(frame), 0))
+        if self.columns:
+            values = self.as_modelled(read_matrix(frame[list(self.columns)]).values)
+        codes = np.full((len(frame), len(self.discrete)), np.nan)
+        unseen = []
+        for j, column in enumerate(answers):
+            if column.kind == COUNT:
+                codes[:, j] = read_matrix(frame[[column.name]]).values[:, 0]
+                check_counts(column.name, codes[:, j])
+                continue
+            codes[:, j], labels = column.encode(frame[column.name])
+            unseen += [f"{label!r} in '{column.name}'" for label in labels]
+        if unseen:
+            message = f"Levels that the fit has not seen count as missing: {shorten(unseen)}."
+            warnings.warn(message, UserWarning, stacklevel=3)
+        zeros = np.zeros(len(frame))
+        spread = np.column_stack([sds.get(name, zeros) for name in self.columns]) if sds else None
+        return self._records(values, codes, spread)
 
-        matrix = read_matrix(new)
-        values, names = matrix.values, matrix.columns
-        if self.named and matrix.named:
-            if absent := [name for name in self.columns if name not in names]:
+    def _aligned(self, new: Any) -> pd.DataFrame:
+        """`new`, with this table's names on its columns."""
+        if isinstance(new, pd.Series) and len(self.input_columns) > 1:
+            new = new.to_frame() if str(new.name) in self.names else new.to_frame().T
+        frame = read_frame(new)
+        names, named = names_of(frame)
+        if self.named and named:
+            if absent := sorted(set(self.names) - set(names), key=self.names.index):
                 raise ValueError(
                     f"The new data is missing columns {list_names(absent)}. "
                     "Add them, filled with NaN if they were not measured."
                 )
-        else:
-            names = self.input_columns
-            if values.shape == (len(names), 1) and np.ndim(new) == 1:
-                values = values.T
-            if values.shape[1] != len(names):
-                raise ValueError(
-                    f"The new data has {values.shape[1]} columns, but the fitted data had "
-                    f"{len(names)}: {list_names(names)}. Pass the same columns in the same order."
-                )
-        position = {name: j for j, name in enumerate(names)}
-        values = values.take([position[name] for name in self.columns], axis=1)
-        return self.within_reach(self.forward(values))
+            return frame.set_axis(names, axis=1)
+        names = self.input_columns
+        if frame.shape == (len(names), 1) and np.ndim(new) == 1:
+            frame = frame.T
+        if frame.shape[1] != len(names):
+            raise ValueError(
+                f"The new data has {frame.shape[1]} columns, but the fitted data had "
+                f"{len(names)}: {list_names(names)}. Pass the same columns in the same order."
+            )
+        return frame.set_axis(names, axis=1)
+
+    def _records(self, values: np.ndarray, codes: np.ndarray, errors: Any) -> Records:
+        return Records(values, codes, errors, self.sides(values) if self.limits else None)
+
+    @cached_property
+    def records(self) -> Records:
+        """The modelled rows."""
+        return self._records(self.values, self.codes, self.errors)
+
+    @cached_property
+    def records_left_out(self) -> Records:
+        """Those of `left_out`."""
+        part = replace(self, source_row=self.left_out)
+        return replace(part, values=self.as_modelled(part.distinct)).records
 
     def position(self, column: Any) -> int:
-        """Find a kept column, given its name or its position."""
-        if str(column) in self.columns:
-            return self.columns.index(str(column))
-        if isinstance(column, Integral) and 0 <= int(column) < len(self.columns):
-            return int(column)
+        """Find a column among `names`, given its name or its position among `kinds`."""
+        if isinstance(column, Integral) and str(column) not in self.kinds:
+            column = list(self.kinds)[column] if 0 <= int(column) < len(self.kinds) else column
+        if str(column) in self.kinds:
+            return self.names.index(str(column))
         cause = f"No column {column!r}"
         if reason := self.set_aside.get(str(column)):
             cause = f"Column {column!r} was set aside as {reason}"
-        raise ValueError(f"{cause}. Give a position, or one of {list_names(self.columns)}.")
+        raise ValueError(f"{cause}. Give a position, or one of {list_names(self.kinds)}.")
 
     def take(self, rows: Any) -> Table:
         """Select modelled rows by position or mask, keeping the columns, scaling and intervals."""
         values = self.values[rows]
-        if self.distinct_row is not None:
-            rows = first_copies(self.distinct_row)[rows]
-        inputs = values if self.input_values is self.values else self.input_values[rows]
-        index = self.index[rows]
-        return replace(self, values=values, input_values=inputs, index=index, distinct_row=None)
+        rows = rows if self.source_row is None else self.source_row[rows]
+        known, errors = self.input_known, self.input_errors
+        return replace(
+            self,
+            values=values,
+            input_values=values if self.input_values is self.values else self.input_values[rows],
+            index=self.index[rows],
+            source_row=None,
+            distinct_row=None,
+            input_known=None if known is None else known[rows],
+            input_errors=None if errors is None else errors[rows],
+        )
+
+
+def check_errors(errors: Collection[str], continuous: Any, transformed: Collection[str]) -> None:
+    """Raise ValueError unless every column that has `errors` can."""
+    if wrong := [name for name in errors if name not in continuous or name in transformed]:
+        raise ValueError(
+            f"errors are for continuous columns that are not transformed, unlike "
+            f"{list_names(wrong)}. Leave those out of errors, or set their kinds and transform."
+        )
 
 
 def first_copies(distinct_row: np.ndarray) -> np.ndarray:
     """Give the position among the input's rows of each distinct row."""
     return np.unique(distinct_row, return_index=True)[1]
-
-
-def _scaling_of(values: np.ndarray) -> dict[str, np.ndarray]:
-    spreads = [measure_spread(in_order(column)) for column in values.T]
-    return {name: np.array([vars(s)[name] for s in spreads]) for name in ("center", "scale")}

@@ -93,11 +93,11 @@ class Bernoulli(Component):
         return lanes.log(lanes.maximum(alike - own, 1e-9) / (no + yes - own))
 
     @kernel
-    def log_marginal(self, k, data, i, missing):
+    def log_marginal(self, k, data, i, missing, seen):
         return 0.0
 
     @kernel
-    def draw_missing(self, rng, k, data, i, missing):
+    def draw_missing(self, rng, k, data, i, missing, seen):
         data.values[0, i] = uniform(rng) < self.chances[k, 1]
 
 

@@ -16,6 +16,10 @@ def axis_dims(family: Family) -> tuple[str, ...]:
 
 def part_dims(family: Family) -> dict[str, tuple[str, ...]]:
     """The family's random parts and their dimensions; plural names are each cluster's own."""
+    if family.low_rank:
+        own = ("component",) * family.own_loadings
+        loadings = (*own, "data_column", "factor")
+        return {"noise": ("data_column",), "strengths": (*own, "factor"), "loadings": loadings}
     matrix = axis_dims(family) + ("data_column_2",) * (family.full)
     parts = {matrix_name(family): ("component",) * family.own_matrix + matrix}
     if family.own_volume:

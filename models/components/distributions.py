@@ -95,6 +95,36 @@ def log_density(gaps: Any, factors: Any, which: Any = slice(None)) -> Any:
     return pm.logp(pm.Normal.dist(), white).sum(axis=-1) - log_diagonal(factors)[which]
 
 
+def draw_factored(centers: Any, sds: Any, loadings: Any) -> Any:
+    """Rows (m, d), given the noise's deviations (d,) and loadings (m or 1, d, rank)."""
+    factors = pm.Normal.dist(shape=(centers.shape[0], 1, loadings.shape[-1]))
+    return centers + sds * pm.Normal.dist(shape=tuple(centers.shape)) + (loadings * factors).sum(-1)
+
+
+def factored_gaussians(name: str, centers: Any, sds: Any, loadings: Any, **kwargs: Any) -> Any:
+    """Gaussian rows as in `draw_factored`. Their density follows from Woodbury's identity."""
+
+    def logp(value: Any, centers: Any, sds: Any, loadings: Any) -> Any:
+        white, loadings = (value - centers) / sds, loadings / sds[:, None]
+        triangles = pt.linalg.cholesky(loadings.mT @ loadings + pt.eye(loadings.shape[-1]))
+        scores = solve_lower(triangles, (loadings * white[..., None]).sum(axis=1)[..., None])
+        total = pm.logp(pm.Normal.dist(), white).sum(axis=-1) + 0.5 * (scores**2).sum(axis=(1, 2))
+        return (total - pt.log(sds).sum() - log_diagonal(triangles)).sum()
+
+    return pm.CustomDist(
+        name,
+        centers,
+        sds,
+        loadings,
+        dist=lambda centers, sds, loadings, size: draw_factored(centers, sds, loadings),
+        logp=logp,
+        support_point=lambda rv, size, centers, sds, loadings: centers,
+        signature="(m,d),(d),(s,d,q)->(m,d)",
+        class_name="FactoredGaussians",
+        **kwargs,
+    )
+
+
 def gaussians(name: str, centers: Any, factors: Any, **kwargs: Any) -> Any:
     """Gaussian rows (m, d), given Cholesky factors (m, d, d) or standard deviations (m, d)."""
     return pm.CustomDist(

@@ -38,13 +38,18 @@ class Family:
     own_rotation: bool = False
     shared_rotation: bool = False
 
+    # Those of a `LowRankFamily`
+    low_rank = False
+    own_loadings = False
+    rank = 0
+
     @property
     def rotated(self) -> bool:
         return self.own_rotation or self.shared_rotation
 
     @property
     def diagonal(self) -> bool:
-        """Whether every covariance is a diagonal matrix."""
+        """Whether every covariance is a diagonal matrix, but for any loadings."""
         return not (self.full or self.rotated)
 
     @property
@@ -89,6 +94,25 @@ class Family:
         return " + ".join(t[c] for t, c in zip(terms, self.name, strict=True) if c != "I")
 
 
+@dataclass(frozen=True)
+class LowRankFamily(Family):
+    """Covariances ``loadings @ loadings.T`` plus a diagonal noise that all clusters share."""
+
+    own_loadings: bool = False
+    rank: int = 0  # until a table gives it one
+
+    low_rank = True
+
+    def n_parameters(self, n_clusters: Any, n_columns: int) -> Any:
+        each = n_columns * self.rank - self.rank * (self.rank - 1) // 2
+        return n_columns + each * (n_clusters if self.own_loadings else 1)
+
+
+LOW_RANK = {
+    "LRE": LowRankFamily("LRE", "LLᵀ + Ψ", "a few factors that all clusters share"),
+    "LRV": LowRankFamily("LRV", "LₖLₖᵀ + Ψ", "a few factors for each cluster", own_loadings=True),
+}
+
 # fmt: off
 _ALL = (
     Family("EII", "λI", "spheres of one size", spherical=True),
@@ -124,9 +148,10 @@ families = pd.DataFrame(
 
 
 def find_family(name: str) -> Family:
-    """Look a family up by its mclust name, in any letter case."""
+    """Look a family up by its name, in any letter case."""
     if not isinstance(name, str):
         raise TypeError(f"family must be a name such as 'VVV', not {type(name).__name__}.")
-    if name.upper() not in FAMILIES:
-        raise ValueError(f"Unknown family {name!r}. Choose one of {', '.join(FAMILIES)}.")
-    return FAMILIES[name.upper()]
+    known: dict[str, Family] = {**FAMILIES, **LOW_RANK}
+    if name.upper() not in known:
+        raise ValueError(f"Unknown family {name!r}. Choose one of {', '.join(known)}.")
+    return known[name.upper()]

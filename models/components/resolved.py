@@ -42,7 +42,7 @@ def default_kappa(family: Family, n: int, d: int, limit: float | None = None) ->
     Clusters that cannot rotate would tile a slanted group with close neighbours, so they get less.
     A few hundred rows could not outweigh that belief, and would lose groups three deviations apart.
     """
-    apart = d / 100 if family.own_orientation else 0.01
+    apart = d / 100 if family.own_orientation or family.low_rank else 0.01
     return Learned("kappa", 1.0, 0.0, max(apart, min(50 / n, 0.5)) if limit is None else limit)
 
 
@@ -59,6 +59,8 @@ def data_settings(mixture: Mixture, recentered: bool) -> dict[str, Any]:
 def resolve(mixture: Mixture) -> ResolvedPrior:
     """Fill in the defaults, and put what the user gave in standard units."""
     prior, family, (n, d) = mixture.prior, mixture.family, mixture.shape
+    if not d:  # nothing to learn, and nothing that these would change
+        return ResolvedPrior(np.zeros(0), 1.0, 3.0, np.zeros(0))
     mean, scale = (
         value if value is None or is_variable(value) else np.asarray(value, float)
         for value in (prior.mean, prior.scale)

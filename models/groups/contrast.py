@@ -5,6 +5,8 @@ docs/clusters.md states the two tests, and how their constants were chosen.
 
 import math
 
+from numpy import ndarray
+
 from parsimix.models.groups.state import GRID_POINTS, Groups
 from parsimix.numerics import band, inlined, kernel
 
@@ -22,12 +24,14 @@ def distance(g: Groups, a: int, b: int) -> float:
     """Bhattacharyya's distance between two groups, taken as Gaussians."""
     _set_blur(g, a, b)
     apart = (_factor(g, a, b, 1.0) + _factor(g, a, b, 0.0)) / 2
-    return _factor(g, a, b, 0.5) - apart + _whiten_gap(g) / 8
+    return _factor(g, a, b, 0.5) - apart + (_whiten_gap(g) + _score_levels(g, a, b)[0]) / 8
 
 
 @kernel
 def are_distinct(g: Groups, a: int, b: int, tiling: float) -> bool:
     """`tiling` raises both bars where a draw has many components, and so many chances to differ."""
+    if g.classes[a] >= 0 and g.classes[b] >= 0:
+        return True
     p, d, n = _set_blur(g, a, b), len(g.gap), g.sizes[a] + g.sizes[b]
     balanced = 4 * p * (1 - p) * n  # two equal groups of so many rows would tell as much
     # Skew and heavy tails ripple with small components. Two lumps are flatter than a Gaussian.
@@ -35,7 +39,47 @@ def are_distinct(g: Groups, a: int, b: int, tiling: float) -> bool:
     bar = math.sqrt(_CHANCE_VALLEY**2 / balanced + _LEAST_VALLEY**2)
     if _valley(g) > tiling * bar * math.exp(peakedness):
         return True
-    return _shape_gain(g, a, b, p) / d > tiling * (1 / balanced + _LEAST_GAIN)
+    columns = d + len(g.first_rate) - 1
+    return _shape_gain(g, a, b, p) / columns > tiling * (1 / balanced + _LEAST_GAIN)
+
+
+@kernel
+def _moments(g: Groups, rates: ndarray, j: int) -> tuple[float, float]:
+    """The mean and variance of discrete column `j`'s score, under `rates`."""
+    mean = square = 0.0
+    for level in range(g.first_rate[j], g.first_rate[j + 1]):
+        mean += rates[0, level] * g.scores[level]
+        square += rates[1, level] * g.scores[level] ** 2
+    return mean, max(square - mean * mean, 0.0)
+
+
+@kernel
+def _score_levels(g: Groups, a: int, b: int) -> tuple[float, float]:
+    """Set `scores` to Fisher's for each level or count.
+
+    Returns the squared distance along them, and the part of their variance that is blur.
+    """
+    first, second, length, blur = g.rates[a], g.rates[b], 0.0, 0.0
+    for j in range(len(g.first_rate) - 1):
+        own = g.scores[g.first_rate[j] : g.first_rate[j + 1]]
+        for level in range(g.first_rate[j], g.first_rate[j + 1]):
+            square = first[1, level] + second[1, level] + 1e-100
+            g.scores[level] = (second[0, level] - first[0, level]) / square
+        (low, low_variance), (high, high_variance) = _moments(g, first, j), _moments(g, second, j)
+        added = g.level_blur * (high - low) ** 2 / 4
+        factor = (high - low) / ((low_variance + high_variance) / 2 + added + 1e-100)
+        band.combine(factor, own, 0.0, own, own)
+        length, blur = length + factor * (high - low), blur + factor * factor * added
+    return length, blur
+
+
+@kernel
+def _along_scores(g: Groups, rates: ndarray) -> tuple[float, float]:
+    mean = variance = 0.0
+    for j in range(len(g.first_rate) - 1):
+        own_mean, own_variance = _moments(g, rates, j)
+        mean, variance = mean + own_mean, variance + own_variance
+    return mean, variance
 
 
 @kernel
@@ -85,19 +129,22 @@ def _project(g: Groups, a: int, b: int, p: float) -> float:
     _factor(g, a, b, 0.5)
     length, w, n = _whiten_gap(g), g.direction, g.sizes[a] + g.sizes[b]
     band.solve_transposed(g.matrix, w)  # now the means are `length` apart, with that variance
-    variance = p * band.quadratic(g.covariances[a], w) + p * (1 - p) * length**2
-    variance += (1 - p) * band.quadratic(g.covariances[b], w)
-    blur = 1e-100  # for equal means
+    more, blur = _score_levels(g, a, b)
+    (origin, variance), length = _along_scores(g, g.rates[a]), length + more
+    variance = p * (variance + band.quadratic(g.covariances[a], w)) + p * (1 - p) * length**2
+    variance += (1 - p) * (_along_scores(g, g.rates[b])[1] + band.quadratic(g.covariances[b], w))
+    blur += 1e-100  # for equal means
     for j in range(len(w)):
         blur += g.blur[j] * w[j] ** 2
-    margin, origin = math.sqrt(length), band.dot(w, g.means[a])
+    margin, origin = math.sqrt(length), origin + band.dot(w, g.means[a])
     step = (length + 2 * margin) / (GRID_POINTS - 1)
     band.fill(g.heights, 1e-300)
     second = third = fourth = 0.0
     for k in range(g.count):
         if g.group_of[k] == a or g.group_of[k] == b:
-            size, mean = g.component_sizes[k], band.dot(w, g.component_means[k]) - origin
-            own = band.quadratic(g.component_covariances[k], w) + blur
+            size, (mean, own) = g.component_sizes[k], _along_scores(g, g.component_rates[k])
+            mean += band.dot(w, g.component_means[k]) - origin
+            own += band.quadratic(g.component_covariances[k], w) + blur
             own += variance * (_SMOOTHING + _SMOOTHING_PER_ROW / size)
             peak = size / math.sqrt(own)
             for i in range(GRID_POINTS):

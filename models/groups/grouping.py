@@ -1,37 +1,88 @@
 """From one draw's components to its clusters. It reads the draw, and has no effect on sampling."""
 
 import math
+import os
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from parsimix.models.components.discrete import Rates
+from parsimix.models.components.low_rank import principal_axes
 from parsimix.models.groups.contrast import are_distinct, distance
 from parsimix.models.groups.outliers import mark_background, mark_strays
 from parsimix.models.groups.state import Groups
 from parsimix.models.mixture import Mixture
 from parsimix.numerics import entry, kernel
+from parsimix.numerics.stacks import Gaussians, roots_of
+
+_LEVEL_BLUR = float(os.environ.get("LB", 0.5))
+_AXES_PER_FACTOR = float(os.environ.get("AX", 2))
+_BOX_SIDE = 6.0  # in deviations, which is about the range of a thousand rows
 
 
 class Grouping:
     """Groups the draws of one mixture, one at a time. Threads must not share one."""
 
     def __init__(self, mixture: Mixture) -> None:
-        self.merge, self.outliers = mixture.merge, mixture.outliers
+        self.merge, self.outliers, trees = mixture.merge, mixture.outliers, mixture.trees
         self.log_volume = float(np.log(mixture.table.extent / mixture.scale).sum())
-        self.capacity = 0
+        self.first_rate = trees.first_rate[: trees.n_answers + 1] if trees else np.zeros(1, int)
+        self.has_classes = mixture.table.input_known is not None
+        self.capacity, self.d = 0, -1
 
-    def group(self, sizes: ndarray, means: ndarray, roots: ndarray) -> ndarray:
+    def classes(self, labels: ndarray, codes: ndarray, count: int) -> ndarray | None:
+        """The known label in each of `count` components, or -1, given the rows' `codes`."""
+        if not self.has_classes:
+            return None
+        found, known = np.full(count, -1), np.flatnonzero(codes[: len(labels), -1] >= 0)
+        found[labels[known]] = codes[known, -1]
+        return found
+
+    def group(
+        self,
+        sizes: ndarray,
+        means: ndarray,
+        roots: ndarray,
+        rates: Rates | None = None,
+        classes: ndarray | None = None,
+        log_volume: float | None = None,
+    ) -> ndarray:
         """For each standardised component, the one that stands for its cluster, or `OUTLIERS`."""
-        if len(sizes) > self.capacity:
-            self.capacity, (_, d, width) = len(sizes) + 4, roots.shape
-            self._groups = Groups({"K": self.capacity, "d": d, "width": width})
-        _group(self._groups, sizes, means, roots, self.merge, self.outliers, self.log_volume)
-        return self._groups.group_of[: len(sizes)].copy()
+        count, (_, d, width), n_rates = len(sizes), roots.shape, self.first_rate[-1]
+        if count > self.capacity or d != self.d:
+            self.capacity, self.d = count + 4, d
+            lengths = {"K": self.capacity, "d": d, "width": width, "rates": n_rates}
+            self._groups = Groups(lengths, first_rate=self.first_rate, level_blur=_LEVEL_BLUR)
+        g = self._groups
+        g.classes[:count] = -1 if classes is None else classes
+        if rates is not None:
+            g.component_rates[:count] = np.stack(rates.moments(), axis=1)[..., :n_rates]
+            g.contrasts[:count] = rates.contrasts()
+        log_volume = self.log_volume if log_volume is None else log_volume
+        _group(g, sizes, means, roots, self.merge, self.outliers, log_volume)
+        return g.group_of[:count].copy()
+
+    def group_gaussians(self, sizes: ndarray, gaussians: Gaussians, *discrete: Any) -> ndarray:
+        """The same for a stack. With loadings, it is judged along the mixture's principal axes."""
+        means, spreads, loadings = gaussians
+        if loadings is None:
+            return self.group(sizes, means, roots_of(spreads), *discrete)
+        (count, d, rank), shares, sds = loadings.shape, sizes / sizes.sum(), np.sqrt(spreads[0])
+        means, loadings = (means - shares @ means) / sds, loadings.mT / sds
+        parts = np.sqrt(shares)[:, None, None] * np.concatenate([means[:, None], loadings], axis=1)
+        wanted = min(count - 1 + int(_AXES_PER_FACTOR * rank), d)
+        variances, axes = principal_axes(parts.reshape(-1, d), wanted)
+        axes = axes[variances > 1e-12 * variances[0]]  # shared loadings span fewer
+        means, loadings = means @ axes.T, loadings @ axes.T
+        roots = roots_of(loadings.mT @ loadings + np.eye(len(axes)))
+        log_volume = np.log(_BOX_SIDE * np.sqrt(variances[: len(axes)] + 1)).sum()
+        return self.group(sizes, means, roots, *discrete, log_volume=log_volume)
 
 
 def grouping_of(mixture: Mixture) -> Grouping | None:
     """None if each component is a cluster."""
-    return Grouping(mixture) if mixture.merge or mixture.outliers else None
+    return Grouping(mixture) if mixture.is_grouped else None
 
 
 def count_clusters(cluster_of: ndarray) -> ndarray:
@@ -93,8 +144,12 @@ def _group(
     log_volume: float,
 ) -> None:
     g.start(sizes, means, roots)
-    if outliers:
+    if outliers and len(g.gap):
         mark_background(g, log_volume)
+    for b in range(g.count):
+        for a in range(b if g.classes[b] >= 0 else 0):
+            if g.classes[a] == g.classes[b] and g.sizes[a] > 0 and g.sizes[b] > 0:
+                g.join(a, b)
     if merge:
         _merge(g)
     if outliers:

@@ -11,8 +11,9 @@ _CONTRAST = 1.0  # in nats, from the densest component down to a background; els
 
 @kernel
 def _entropy(g: Groups, k: int) -> float:
+    """Discrete columns count by how far they fall below the background's, which is the table's."""
     band.copy(g.covariances[k], g.matrix)
-    return band.factor(g.matrix) + len(g.matrix) / 2 * (LOG_2PI + 1)
+    return band.factor(g.matrix) + len(g.matrix) / 2 * (LOG_2PI + 1) - g.contrasts[k]
 
 
 @kernel
@@ -22,6 +23,7 @@ def mark_background(g: Groups, log_volume: float) -> None:
     for k in range(g.count):
         g.levels[k] = math.log(g.sizes[k]) - _entropy(g, k)  # the mean log intensity at its rows
         densest = max(densest, g.levels[k])
+        g.levels[k] = math.inf if g.classes[k] >= 0 else g.levels[k]
     for last in range(g.count):
         rows = as_components = 0.0
         for k in range(g.count):
@@ -44,7 +46,7 @@ def mark_strays(g: Groups, log_volume: float) -> None:
         n += g.component_sizes[k]
         largest = k if g.sizes[k] > g.sizes[largest] else largest
     for k in range(g.count):
-        if g.sizes[k] > 0 and k != largest:
+        if g.sizes[k] > 0 and k != largest and g.classes[k] < 0:
             saved = (g.sizes[k] - 1) * (log_volume - _entropy(g, k))  # one row only places it
-            if saved < (len(g.gap) + 1) / 2 * math.log(n):
+            if saved < (len(g.gap) + len(g.first_rate)) / 2 * math.log(n):
                 g.rename(k, OUTLIERS)

@@ -12,6 +12,7 @@ class Groups(Struct):
     """A group is held in the slot of one of its components. The other slots have size 0."""
 
     count: int  # of the components
+    level_blur: float
     group_of = array("K", dtype=int)
     component_sizes = array("K")
     component_means = array("K", "d")
@@ -20,7 +21,14 @@ class Groups(Struct):
     means = array("K", "d")
     covariances = array("K", "d", "width")
 
+    classes = array("K", dtype=int)  # the known label that a group holds, or -1
+    # Of the discrete columns: the mean and mean square of each level's indicator, or of a count
+    first_rate: ndarray  # of each column
+    component_rates = array("K", 2, "rates")
+    rates = array("K", 2, "rates")
+    contrasts = array("K")  # what they save on the whole table's, in nats a row
     # scratch
+    scores = array("rates")  # the discrete part of `direction`
     distances = array("K", "K")
     nearest = array("K", dtype=int)
     levels = array("K")
@@ -37,6 +45,7 @@ class Groups(Struct):
         for k in range(self.count):
             self.group_of[k] = k
             self.component_sizes[k] = self.sizes[k] = sizes[k]
+            band.copy(self.component_rates[k], self.rates[k])
             band.copy(means[k], self.means[k])
             band.copy(means[k], self.component_means[k])
             band.copy(roots[k], factor)
@@ -57,6 +66,9 @@ class Groups(Struct):
         band.combine(p, covariance, 1 - p, self.covariances[b], covariance)
         band.add_outer(covariance, p * (1 - p), self.gap)
         band.combine(p, self.means[a], 1 - p, self.means[b], self.means[a])
+        band.combine(p, self.rates[a], 1 - p, self.rates[b], self.rates[a])
+        self.contrasts[a] = p * self.contrasts[a] + (1 - p) * self.contrasts[b]
+        self.classes[a] = max(self.classes[a], self.classes[b])
         self.sizes[a] += self.sizes[b]
         self.rename(b, a)
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 from numpy import ndarray
 from numpy.random import Generator
 
-from parsimix.numerics import Lanes, Struct, Tiles, kernel
+from parsimix.numerics import Lanes, Struct, Tiles, inlined, kernel
 from parsimix.samplers.observations import Observation
 from parsimix.samplers.partition import Partition
 
@@ -20,6 +20,14 @@ class Statistics(Struct):
     """Sufficient statistics of each cluster's rows, with each row counted by `Tiles.factors`."""
 
     inexact: bool  # set it when rounding has spoilt them, and they will be counted afresh
+
+    @inlined
+    def is_inexact(self) -> bool:
+        return self.inexact
+
+    @inlined
+    def mark_exact(self) -> None:
+        self.inexact = False
 
     def clear(self, k: int) -> None:
         """Empty the slot."""
@@ -100,10 +108,14 @@ class Component(Statistics):
     def prepare_cells(self, k: int) -> None:
         """Get ready for a pass over the cells, given the parameters."""
 
-    def log_marginal(self, k: int, data: Tiles, i: int, missing: ndarray) -> float:
-        """A row's density, raised to its exponent and integrated over the columns `missing`."""
+    def log_marginal(
+        self, k: int, data: Tiles, i: int, missing: ndarray, seen: Observation
+    ) -> float:
+        """A row's density to its exponent, times any measurements, integrated over `missing`."""
 
-    def draw_missing(self, rng: Generator, k: int, data: Tiles, i: int, missing: ndarray) -> None:
+    def draw_missing(
+        self, rng: Generator, k: int, data: Tiles, i: int, missing: ndarray, seen: Observation
+    ) -> None:
         """Draw those cells into `data`. It comes straight after `log_marginal` of the same."""
 
     @kernel

@@ -78,7 +78,7 @@ class CoupledChain:
         empty[draw.slots] = False
         seats = np.concatenate([draw.slots, self.rng.permutation(np.flatnonzero(empty))])
         sources[seats], self.seats = self.seats, seats
-        stored = export.copy_parameters(self.g, count, export.order_of_axes(self.g, draw.sizes))
+        stored = chain.copy_parameters(count, export.order_of_axes(self.g, draw.sizes))
         return draw._replace(parameters=stored, seats=seats), sources
 
     def _draw(self) -> None:

@@ -33,15 +33,17 @@ class LatentCells(Struct):
             n_missing, n_coarse = survey(seen, i, self.missing)
             missing = self.missing[:n_missing]
             if n_missing:
-                _relabel(clusters, rng, i, missing, relabel)
-                component.draw_missing(rng, clusters.labels[i] + 0, data, i, missing)
+                _relabel(clusters, rng, i, missing, seen, relabel)
+                component.draw_missing(rng, clusters.labels[i] + 0, data, i, missing, seen)
             if n_coarse:
                 component.draw_coarse(rng, clusters.labels[i] + 0, data, i, seen, finest)
         clusters.recount()
 
 
 @kernel
-def _relabel(clusters: Clusters, rng: Generator, i: int, missing: ndarray, allowed: bool) -> None:
+def _relabel(
+    clusters: Clusters, rng: Generator, i: int, missing: ndarray, seen: Observation, allowed: bool
+) -> None:
     """Metropolis with the missing cells integrated out, which would otherwise hold the row back.
 
     Its last `log_marginal` is of the cluster that the row ends in.
@@ -51,10 +53,10 @@ def _relabel(clusters: Clusters, rng: Generator, i: int, missing: ndarray, allow
         new = (k + 1 + below(rng, clusters.K - 1)) % clusters.K
         log_ratio = data.weight(i) * (clusters.log_mass[new] - clusters.log_mass[k])
         log_ratio += clusters.outcomes.log_density(new, i) - clusters.outcomes.log_density(k, i)
-        log_ratio += component.log_marginal(new, data, i, missing)
-        if not log_uniform(rng) < log_ratio - component.log_marginal(k, data, i, missing):
+        log_ratio += component.log_marginal(new, data, i, missing, seen)
+        if not log_uniform(rng) < log_ratio - component.log_marginal(k, data, i, missing, seen):
             return
         clusters.n_rows[k] -= 1  # the other statistics wait for the recount
         clusters.n_rows[new] += 1
         clusters.labels[i] = k = new
-    component.log_marginal(k, data, i, missing)
+    component.log_marginal(k, data, i, missing, seen)

@@ -15,7 +15,6 @@ from numpy.random import Generator
 
 from parsimix.numerics import TILE, Struct, Tiles, array, kernel, lanes
 from parsimix.numerics.lanes import broadcast, if_equal, if_less, load, store
-from parsimix.numerics.structs import zeros
 from parsimix.numerics.variates import below, log_uniform, uniform
 from parsimix.samplers.clusters import Clusters
 
@@ -25,6 +24,7 @@ _ANCHOR_PARTITIONS = ((0, 0, 0), (0, 0, 1), (0, 1, 0), (0, 1, 1), (0, 1, 2))
 _GROWTH = 2  # of a launch's rows at each scan: few rows are free to move, and many are not
 _SETTLING_SCANS = 4  # at its full size; most launches have stopped moving by then
 _LAUNCH_ROWS = 1024  # they fix the boundaries well enough, wherever a proposal can pass
+MISMATCH = 4.0  # the squared gap in a standardised column of two even levels
 _BACK, _WHOLE = _ANCHORS, 2 * _ANCHORS  # spare slots: of the second launch, and of all the rows
 
 
@@ -38,7 +38,7 @@ class Reallocation(Struct):
     scores = array(_ANCHORS + 1, TILE)  # of the batch in each part, and then its new parts
 
     def __init__(self, sizes: dict[str, int]) -> None:
-        super().__init__(sizes, batch=Tiles(zeros(sizes["d"], TILE), TILE, sizes["d"]), reach=1)
+        super().__init__(sizes, batch=Tiles.scratch(sizes), reach=1)
 
     @kernel
     def run(self, clusters: Clusters, rng: Generator, attempts: int) -> None:
@@ -64,6 +64,8 @@ class Reallocation(Struct):
                 for j in range(data.d):
                     gap = data.values[start + j, lane] - data.values[origin + j, origin_lane]
                     distance += gap * gap
+                for j in range(data.m):
+                    distance += MISMATCH * (data.code(i, j) != data.code(pool[0] + 0, j))
                 if distance < least and i != pool[0]:
                     least, pool[anchor] = distance, i
         return pool[0] != pool[1] and pool[0] != pool[2] and pool[1] != pool[2]
@@ -173,6 +175,7 @@ class Reallocation(Struct):
         data, scores, first = clusters.data, self.scores, clusters.capacity + launch * _BACK
         for lane in range(n_rows):
             data.gather(self.pool[tile * TILE + lane] + 0, self.batch.values, lane)
+            data.gather_codes(self.pool[tile * TILE + lane] + 0, self.batch.codes, lane)
         present, largest = lanes.load_whole(self.parts[launch], tile), broadcast(-math.inf)
         for part in range(count):
             own = if_equal(present, part, 1.0, 0.0)

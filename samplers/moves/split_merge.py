@@ -14,7 +14,6 @@ from numpy.random import Generator
 
 from parsimix.numerics import TILE, Struct, Tiles, array, kernel, lanes
 from parsimix.numerics.lanes import if_less, load, store
-from parsimix.numerics.structs import zeros
 from parsimix.numerics.variates import below, log_uniform, uniform
 from parsimix.samplers.clusters import Clusters
 
@@ -36,7 +35,7 @@ class SplitMerge(Struct):
     scores = array(4, TILE)  # of the batch
 
     def __init__(self, sizes: dict[str, int]) -> None:
-        super().__init__(sizes, batch=Tiles(zeros(sizes["d"], TILE), TILE, sizes["d"]))
+        super().__init__(sizes, batch=Tiles.scratch(sizes))
 
     @kernel
     def run(self, clusters: Clusters, rng: Generator, attempts: int) -> None:
@@ -180,6 +179,7 @@ class SplitMerge(Struct):
         none = lanes.broadcast(0.0)  # of these rows is in a half yet
         for lane in range(len(rows)):
             data.gather(rows[lane] + 0, self.batch.values, lane)
+            data.gather_codes(rows[lane] + 0, self.batch.codes, lane)
         for part in range(3):
             log_share = math.log(clusters.n_rows[left + part] / placed) if part < 2 else 0.0
             log_density = clusters.component.log_predictives(left + part, self.batch, 0, none)

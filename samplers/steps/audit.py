@@ -51,7 +51,7 @@ def audit(model: pm.Model, mark: Mark, assigned: Sequence[Any]) -> None:
             refuse(f"'{name}' has been fixed or replaced")
 
     observed = model.rvs_to_values.get(model.named_vars[mark.prefix + mark.rows])
-    table = mark.mixture.table.values
+    table = mark.mixture.table.cells
     if not mark.tensor and not np.array_equal(getattr(observed, "data", ()), table, equal_nan=True):
         refuse(*_REPLACED)
 
@@ -116,5 +116,6 @@ def _tamed(chain: Chain, found: Mapping[str, np.ndarray]) -> tuple[dict[str, np.
     source = np.where(conditions <= _WELL_CONDITIONED, slots, best)
     own = own_variables(chain.mixture.family)
     tamed = {name: values[source] if name in own else values for name, values in found.items()}
-    tamed["means"] = found["means"][np.where(found["sizes"] > 0, slots, best)]
+    if "means" in found:
+        tamed["means"] = found["means"][np.where(found["sizes"] > 0, slots, best)]
     return tamed, float(conditions[source].max())

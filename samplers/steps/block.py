@@ -9,14 +9,14 @@ from parsimix.models.components.covariances import part_dims
 from parsimix.models.components.independent import IndependentPrior
 from parsimix.models.marks import Mark
 from parsimix.models.mixture import Mixture
-from parsimix.models.terms import other_terms, values_in
+from parsimix.models.terms import Term, other_terms, values_in
 from parsimix.samplers import engine, export
 from parsimix.samplers.chain import Chain, Draw
 from parsimix.samplers.coupled.chain import CoupledChain
 from parsimix.samplers.coupled.target import Target
 from parsimix.samplers.numbering import Numbering
 from parsimix.samplers.rows import Rows
-from parsimix.samplers.steps.audit import DensityCheck
+from parsimix.samplers.steps.audit import BY_HAND, DensityCheck, refuse
 from parsimix.samplers.steps.coupling import Coupling
 from parsimix.samplers.steps.functions import Point, PointFunction
 from parsimix.samplers.steps.own_prior import ModelPrior
@@ -27,6 +27,16 @@ from parsimix.samplers.warmup import warm_up
 _LONE_DRAW = 8e5  # nominal nanoseconds of moves, which outweigh exporting one draw and NUTS
 
 Draws = dict[str, Any]  # by name, with the draws on a first axis
+
+
+def _check_reach(mark: Mark, terms: list[Term]) -> None:
+    """The moves for other terms know the 14 families' parameters, and the labels."""
+    for term in terms:
+        if mark.mixture.family.low_rank and term.reads:
+            reason = f"'{term.variable.name}' reads a mixture of a low-rank family"
+            refuse(reason, f"Use one of px.families. {BY_HAND}")
+        if not term.reads.isdisjoint({"branches", "concentration", "dispersion"}):
+            refuse(f"'{term.variable.name}' reads the discrete columns' rates", BY_HAND)
 
 
 class Block:
@@ -44,6 +54,7 @@ class Block:
     def __init__(self, model: pm.Model, mark: Mark, point: Point) -> None:
         self.mark, self.coupling, self.prior, self._read_data = mark, None, None, None
         terms, self._moving = other_terms(model, mark), False
+        _check_reach(mark, terms)
         if any(term.reads for term in terms):
             self.coupling = Coupling(model, mark, terms)
             self.coupling.probe(point)

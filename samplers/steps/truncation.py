@@ -8,7 +8,7 @@ import numpy as np
 
 from parsimix.models.mixture import Mixture
 from parsimix.models.partitions.builtin import DirichletProcess
-from parsimix.models.variables import breaks_sticks, label_dtype
+from parsimix.models.variables import breaks_sticks, label_dtype, stacked_names
 from parsimix.samplers.run import Run
 from parsimix.samplers.trace import slot_bytes
 
@@ -56,7 +56,8 @@ def choose_truncation(mixture: Mixture, k: int) -> int:
 def warn_of_large_trace(mixture: Mixture, truncation: int) -> None:
     """Say what to pass to ``pm.sample`` if its defaults would be slow or fill memory."""
     (n, d), bounds = mixture.shape, mixture.table.bounds()
-    parameters = truncation * (slot_bytes(mixture) + 8 * d * d * mixture.family.diagonal)
+    whole = mixture.family.diagonal and not mixture.family.low_rank  # stored beside the variances
+    parameters = truncation * (slot_bytes(mixture) + 8 * d * d * whole)
     labels = n * label_dtype(truncation).itemsize
     cells = 0 if bounds is None else np.count_nonzero(bounds[0] < bounds[1])
     size = _USUAL_DRAWS * (parameters + labels + 8 * cells)
@@ -66,7 +67,7 @@ def warn_of_large_trace(mixture: Mixture, truncation: int) -> None:
         if _USUAL_DRAWS * labels < _LARGE_TRACE / 2:
             keep += ["labels"]
         if _USUAL_DRAWS * parameters < _LARGE_TRACE / 2:
-            keep += ["weights", "means", "covariances"]
+            keep += ["weights", *stacked_names(mixture)]
         message = (
             f"Four chains of 2,000 draws from this model will fill about {size / 1e9:,.1f} GB. "
             f"Call pm.sample(var_names={keep}, compute_convergence_checks=False), or px.fit, "

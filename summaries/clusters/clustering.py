@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.optimize import linear_sum_assignment
+from scipy.special import softmax
 
 from parsimix.models.groups.grouping import count_clusters
 from parsimix.models.groups.state import OUTLIERS
@@ -23,9 +25,8 @@ from parsimix.summaries.diagnostics import agreed_clusters, diagnose
 from parsimix.summaries.draws import Draws, check_trace
 from parsimix.summaries.predictive import Predictive
 from parsimix.summaries.verdict import Verdict
-from parsimix.tables.table import first_copies
 
-_LARGE = ("draws", "sampled", "matching", "parameters", "predictive")
+_LARGE = ("draws", "sampled", "matching", "parameters", "predictive", "input_components")
 
 
 class Clustering:
@@ -57,7 +58,7 @@ class Clustering:
 
     @cached_property
     def draws(self) -> Draws:
-        return Draws(self.groups, self.mixture.table.values)
+        return Draws(self.groups, self.mixture)
 
     @cached_property
     def checks(self) -> Verdict:
@@ -85,11 +86,11 @@ class Clustering:
     @property
     def is_grouped(self) -> bool:
         """Whether a draw's clusters may differ from its components."""
-        return (self.mixture.merge or self.mixture.outliers) and self.draws.has_parameters
+        return self.mixture.is_grouped and self.draws.has_parameters
 
     @cached_property
     def sampled(self) -> SampledClusters:
-        return SampledClusters.of(self.draws, self.mixture)
+        return SampledClusters.of(self.draws, self.draws.partitions)
 
     @property
     def partitions(self) -> Partitions:
@@ -111,7 +112,11 @@ class Clustering:
     @cached_property
     def components(self) -> np.ndarray:
         """The partition that sums up the draws' components."""
-        partitions, incomplete = self.draws.partitions, np.isnan(self.draws.values).any(1)
+        width = len(self.mixture.table.names)
+        partitions, incomplete = (
+            self.draws.partitions,
+            np.isnan(self.mixture.table.cells[:, :width]).any(1),
+        )
         return place_undecided(partitions, point_partition(partitions), incomplete)
 
     @cached_property
@@ -119,14 +124,28 @@ class Clustering:
         if not self.is_grouped:
             return self.in_order_of_size(self.components)
         likeliest = int(self.count_posterior.idxmax())
-        return self.in_order_of_size(self.sampled.labels(self.draws.partitions, likeliest))
+        return self.in_order_of_size(
+            self._as_known(self.sampled.labels(self.draws.partitions, likeliest))
+        )
+
+    def _as_known(self, labels: np.ndarray) -> np.ndarray:
+        """Give each known class a cluster, as every draw does; a summary of them may not."""
+        if self.mixture.table.input_known is None:
+            return labels
+        known = self.mixture.table.codes[:, -1]
+        rows = np.flatnonzero(known >= 0)
+        classes = pd.factorize(known[rows])[0]
+        shared = np.zeros((classes.max(initial=0) + 1, labels.max() + 2 + len(set(classes))))
+        np.add.at(shared, (classes, labels[rows]), labels[rows] >= 0)
+        labels[rows] = linear_sum_assignment(shared[:, :-1], maximize=True)[1][classes]
+        return labels
 
     def in_order_of_size(self, labels: np.ndarray) -> np.ndarray:
         """Renumber clusters from the largest, counting every copy of a row."""
-        distinct_row = self.mixture.table.distinct_row
-        if distinct_row is None:
+        table = self.mixture.table
+        if table.distinct_row is None or table.is_weighted:
             return number_by_size(labels)
-        return number_by_size(labels[distinct_row])[first_copies(distinct_row)]
+        return table.modelled(number_by_size(labels[table.distinct_row]))
 
     @property
     def n_clusters(self) -> int:
@@ -144,30 +163,76 @@ class Clustering:
     def predictive(self) -> Predictive:
         return Predictive(self.draws, self.matching, self.n_clusters)
 
+    # For each row of the input. Those that weights have left out are placed as new rows would be.
+
+    @cached_property
+    def _left_out_shares(self) -> np.ndarray:
+        table, width = self.mixture.table, self.n_clusters + (self.labels.min() < 0)
+        if not len(table.left_out):
+            return np.empty((0, width))
+        return softmax(self.predictive.log_joint(table.records_left_out)[:, :width], axis=1)
+
+    @property
+    def input_labels(self) -> np.ndarray:
+        likeliest = self._left_out_shares.argmax(axis=1)
+        others = np.where(likeliest < self.n_clusters, likeliest, OUTLIERS)
+        return self.mixture.table.for_each_row(self.labels, others)
+
+    @cached_property
+    def input_components(self) -> Partitions:
+        """The components of each draw."""
+        table, own = self.mixture.table, self.draws.partitions
+        atoms = table.for_each_row(own.atom_of_row, len(own.codes) + np.arange(len(table.left_out)))
+        if len(table.left_out):
+            pairs = zip(own.slots, self.draws.left_out_labels, strict=True)
+            codes = np.transpose([(slots == labels[:, None]).argmax(1) for slots, labels in pairs])
+            own = replace(
+                own, codes=np.vstack([own.codes, codes], dtype=own.codes.dtype, casting="unsafe")
+            )
+        return replace(own, atom_of_row=atoms)
+
+    @property
+    def input_partitions(self) -> Partitions:
+        """The clusters of each draw."""
+        if not self.is_grouped:
+            return self.input_components
+        return SampledClusters.of(self.draws, self.input_components).partitions
+
+    def for_input(self, components: np.ndarray) -> np.ndarray:
+        """Extend a partition into `components` of the modelled rows."""
+        table, others = self.mixture.table, 0
+        if len(table.left_out):
+            matching = Matching.between(self.draws.partitions, components)
+            others = matching.membership(self.input_components)[table.left_out].argmax(axis=1)
+        return table.for_each_row(components, others)
+
     def membership(self) -> pd.DataFrame:
-        """For each input row; the outliers, if there are any, have the last column."""
-        table = self.mixture.table
-        shares = table.for_each_row(self.matching.membership(self.draws.partitions))
+        """The outliers, if there are any, have the last column."""
+        table, modelled = self.mixture.table, self.matching.membership(self.draws.partitions)
+        shares = table.for_each_row(modelled, self._left_out_shares)
         names = pd.Index([*range(self.n_clusters), OUTLIERS][: shares.shape[1]], name="cluster")
         return pd.DataFrame(shares, table.index, names, copy=False)
 
     def uncertainty(self) -> np.ndarray:
-        """Each modelled row's probability of not being where `labels` puts it."""
-        shares = self.matching.membership(self.draws.partitions)
-        return 1 - shares[np.arange(len(shares)), self.labels]
+        """Each row's probability of not being where its label puts it."""
+        shares = self.membership().to_numpy()
+        return 1 - shares[np.arange(len(shares)), self.input_labels]
 
     def table(self) -> pd.DataFrame:
-        """Each cluster's size, support, weight and means, and the user's scalars."""
-        labels = self.mixture.table.for_each_row(self.labels)
-        distinct = Matching.between(self.partitions, self.labels).distinct[:, : self.n_clusters]
-        table = {"size": np.bincount(labels[labels >= 0]), "support": distinct.mean(0)}
+        """Each cluster's size, support, weight and typical values, and the user's scalars."""
+        labels, count, data = self.input_labels, self.n_clusters, self.mixture.table
+        distinct = Matching.between(self.partitions, self.labels).distinct[:, :count]
+        sizes = np.bincount(labels[labels >= 0], minlength=count)
+        table: dict[str, Any] = {"size": sizes, "support": distinct.mean(0)}
         if self.draws.has_parameters:
             table["weight"] = self.parameters.weights.mean(0)
-            means = zip(self.mixture.table.columns, self.parameters.means.mean(0).T, strict=True)
-            table |= {f"mean {name}": values for name, values in means}
+            table |= dict(self.parameters.typical.values())
             own = self.parameters.own.items()
             named = ((name + "_value" * (name in table), each) for name, each in own)
             table |= {name: each.values.mean((0, 1)) for name, each in named if each.ndim == 3}
+        if data.input_known is not None:
+            known = pd.Series(data.codes[:, -1]).groupby(self.labels).agg(lambda x: x.mode().min())
+            table["known"] = data.discrete[-1].decode(known.reindex(range(count)).to_numpy())
         return pd.DataFrame(table).rename_axis("cluster")
 
     def __getstate__(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from parsimix.models.groups.grouping import Grouping, count_clusters
 from parsimix.models.groups.state import OUTLIERS
 from parsimix.models.mixture import Mixture
 from parsimix.models.variables import label_dtype
-from parsimix.numerics.stacks import roots_of
+from parsimix.numerics.stacks import Gaussians
 from parsimix.samplers.numbering import number_by_size
 from parsimix.summaries.clusters.matching import Matching
 from parsimix.summaries.clusters.partitions import Partitions
@@ -27,20 +27,26 @@ def group_draws(draws: Draws, mixture: Mixture) -> np.ndarray:
     sizes = components.overlaps(np.zeros(len(draws.values), np.int64))[..., 0]
     (n_draws, width), d, unit = sizes.shape, mixture.shape[1], mixture.scale
     cluster_of = np.full((n_draws, draws.n_slots), OUTLIERS, label_dtype(draws.n_slots))
-    step = max(1, _BATCH_CELLS // (width * d * (1 if draws.diagonal else d)))
+    each = d * (1 + mixture.family.rank if draws.diagonal or mixture.family.low_rank else d)
+    step = max(1, _BATCH_CELLS // (width * each + 1))
     for first in range(0, n_draws, step):
         draw, component = np.nonzero(sizes[first : first + step])
         draw += first
         slots = components.slots[draw, component]
-        means, spreads = draws.gaussians(draw, slots)
-        means = (means - mixture.center) / unit
-        if mixture.family.diagonal and not draws.diagonal:
+        (means, spreads, loadings), rates = draws.stack(draw, slots)
+        if mixture.family.diagonal and spreads.ndim == 3:
             spreads = np.diagonal(spreads, axis1=1, axis2=2)
-        roots = roots_of(spreads / (unit**2 if spreads.ndim == 2 else np.outer(unit, unit)))
+        gaussians = Gaussians(
+            (means - mixture.center) / unit,
+            spreads / (unit**2 if spreads.ndim == 2 else np.outer(unit, unit)),
+            None if loadings is None else loadings / unit[:, None],
+        )
         starts = np.flatnonzero(component == 0)
         for start, stop in zip(starts, [*starts[1:], len(draw)], strict=True):
-            s, own = draw[start], slice(start, stop)
-            groups = grouping.group(sizes[s, : stop - start], means[own], roots[own])
+            s, own = draw[start], np.arange(start, stop)
+            classes = grouping.classes(draws.labels[s], mixture.table.codes, draws.n_slots)
+            discrete = rates and rates.take(own), None if classes is None else classes[slots[own]]
+            groups = grouping.group_gaussians(sizes[s, : len(own)], gaussians.take(own), *discrete)
             cluster_of[s, slots[own]] = np.where(groups == OUTLIERS, OUTLIERS, slots[own][groups])
     return cluster_of
 
@@ -54,8 +60,9 @@ class SampledClusters:
     counts: np.ndarray  # (draw,): the clusters
 
     @classmethod
-    def of(cls, draws: Draws, mixture: Mixture) -> SampledClusters:
-        components, stored = draws.partitions, draws.cluster_of
+    def of(cls, draws: Draws, components: Partitions) -> SampledClusters:
+        """`components` are those of `draws`, for any rows."""
+        mixture, stored = draws.mixture, draws.cluster_of
         cluster_of = group_draws(draws, mixture) if stored is None else stored
         (n_draws, width), draw = components.slots.shape, np.arange(len(draws))[:, None]
         rank_of_slot = np.zeros(cluster_of.shape, np.int64)

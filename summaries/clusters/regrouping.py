@@ -5,6 +5,7 @@ import pandas as pd
 
 from parsimix.models.groups.state import OUTLIERS
 from parsimix.summaries.clusters.clustering import Clustering
+from parsimix.summaries.clusters.separation import features
 
 _PRIOR_ROWS = 2.0  # of a typical piece's variances, so that a few rows have a volume too
 
@@ -18,9 +19,10 @@ def regroup(clustering: Clustering, k: int) -> np.ndarray:
     # Pieces are joined only within a parent.
     parents = np.zeros(pieces.max() + 1, np.int64)
     parents[pieces] = labels[inside] * finer
-    rows = pd.DataFrame((table.values[inside] - table.center) / table.scale)
+    rows = pd.DataFrame(features(table, np.flatnonzero(inside))[0])
     rows = rows.fillna(rows.groupby(pieces).transform("mean")).fillna(0.0).to_numpy()
-    joined = _agglomerate(rows, pieces, parents, k, clustering.mixture.family.diagonal)
+    diagonal = clustering.mixture.family.diagonal or bool(table.answers)  # indicators are collinear
+    joined = _agglomerate(rows, pieces, parents, k, diagonal)
     regrouped = labels.copy()
     regrouped[inside] = joined[pieces]
     return clustering.in_order_of_size(regrouped)

@@ -18,8 +18,7 @@ def _marginal(predictive: Predictive, cluster: int, columns: list[int]) -> Gauss
     own = np.flatnonzero(predictive.clusters == cluster)
     cumulative = predictive.weights[own].cumsum()
     chosen = own[cumulative.searchsorted((np.arange(_TERMS) + 0.5) / _TERMS * cumulative[-1])]
-    means, spreads = (each[chosen][:, columns] for each in predictive.gaussians)
-    return Gaussians(means, spreads if spreads.ndim == 2 else spreads[:, :, columns])
+    return predictive.stack.gaussians.marginal(columns).take(chosen)
 
 
 def _log_density(mixture: Gaussians, points: np.ndarray) -> np.ndarray:

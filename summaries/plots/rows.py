@@ -10,19 +10,24 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from parsimix.numerics.records import Records
 from parsimix.summaries.clusters.clustering import Clustering
+from parsimix.summaries.clusters.separation import separating_plane
 from parsimix.summaries.plots.outlines import curve
-from parsimix.summaries.plots.parts import COLOURS, Scene, colour, marker, single_axes, write_number
-from parsimix.summaries.predictive import Predictive, marginal_band, plotting_range
+from parsimix.summaries.plots.parts import COLOURS, Scene, marker, single_axes, write_number
+from parsimix.summaries.predictive import Predictive, continuous, marginal_band, plotting_range
 
-_MAX_LEGEND = 8
+_MAX_LEGEND, _MOST_NARROW = 8, 20
 _CONTOUR_MASSES = (0.95, 0.8, 0.5)
 
 
 def plot_clusters(clustering: Clustering, wanted: Any, ax: Any) -> Any:
     """Draw the clusters in one column, in two, or in every pair of several."""
     scene = Scene(clustering)
-    columns = scene.choose_columns(wanted, 4 if ax is None else len(np.atleast_2d(ax)) + 1)
+    if wanted is None and np.ndim(ax) == 0 and _is_wide(scene):
+        return _plot_plane(scene, single_axes(ax, (6.5, 5.0)))
+    most = 4 if scene.n_clusters <= _MAX_LEGEND else 2  # many clusters need one large panel
+    columns = scene.choose_columns(wanted, most if ax is None else len(np.atleast_2d(ax)) + 1)
     if len(columns) > 2:
         return _plot_pairs(scene, columns, ax)
     ax = single_axes(ax)
@@ -35,17 +40,36 @@ def plot_clusters(clustering: Clustering, wanted: Any, ax: Any) -> Any:
     return ax
 
 
+def _is_wide(scene: Scene) -> bool:
+    """Whether a few columns would show little: there are many, or none is continuous."""
+    return len(scene.table.names) > (_MOST_NARROW if scene.d else 2)
+
+
+def _plot_plane(scene: Scene, ax: Axes) -> Axes:
+    points = separating_plane(scene.table, scene.labels, scene.shown)
+    if not scene.d:  # many rows are alike
+        points += np.random.default_rng(0).normal(0, 0.04, points.shape)
+    _draw_points(scene, ax, points, scene.point_area)
+    inside = points[scene.labels[scene.shown] >= 0]
+    low, high = inside.min(axis=0), inside.max(axis=0)
+    xlim, ylim = np.transpose([low - 0.08 * (high - low), high + 0.08 * (high - low)])
+    titles = [f"discriminant {i}" if i < scene.n_clusters else "widest other axis" for i in (1, 2)]
+    ax.set(xlabel=titles[0], ylabel=titles[1], xlim=xlim, ylim=ylim)
+    _add_legend(scene, ax, points=True)
+    return ax
+
+
 def plot_uncertainty(clustering: Clustering, wanted: Any, ax: Any) -> Axes:
     """Draw each row's probability of belonging to another cluster."""
     scene = Scene(clustering)
     columns = scene.choose_columns(wanted, 2, strict=True)
     ax = single_axes(ax)
-    uncertainty = clustering.uncertainty()
+    uncertainty = scene.table.modelled(clustering.uncertainty())
     rows = scene.shown[np.argsort(uncertainty[scene.shown], kind="stable")]
-    points, doubt = scene.values[np.ix_(rows, columns)].T, uncertainty[rows]
+    points, doubt = scene.points(rows, columns).T, uncertainty[rows]
     top = max(0.5, doubt.max())
     if len(columns) == 1:
-        _scatter(ax, points[0], doubt, scene.labels[rows], scene.point_area)
+        _scatter(scene, ax, points[0], doubt, scene.labels[rows], scene.point_area)
         ax.set_ylim(-0.03 * top, 1.05 * top)
         scene.frame_axes(ax, columns[0], "uncertainty")
         _add_legend(scene, ax, points=True)
@@ -65,7 +89,7 @@ def plot_uncertainty(clustering: Clustering, wanted: Any, ax: Any) -> Axes:
 def plot_density(clustering: Clustering, wanted: Any, prob: float, ax: Any) -> Axes:
     """Draw the predictive density of one column or two."""
     scene = Scene(clustering)
-    columns = scene.choose_columns(wanted, 2, strict=True)
+    columns = [continuous(scene.table, j) for j in scene.choose_columns(wanted, 2, True, scene.d)]
     if len(columns) == 2:
         return _plot_contours(scene, columns, clustering.predictive, ax)
     band = marginal_band(clustering.draws, scene.table, scene.table.columns[columns[0]], None, prob)
@@ -93,7 +117,7 @@ def _plot_contours(scene: Scene, pair: list[int], predictive: Predictive, ax: An
     def log_density(points: np.ndarray) -> np.ndarray:
         rows = np.full((len(points), len(scene.table.columns)), np.nan)
         rows[:, pair] = points
-        return predictive.log_density(rows)
+        return predictive.log_density(Records(rows))
 
     ax = single_axes(ax)
     x, y = np.meshgrid(*(np.linspace(*plotting_range(scene.table, c), 120) for c in pair))
@@ -107,7 +131,7 @@ def _plot_contours(scene: Scene, pair: list[int], predictive: Predictive, ax: An
     nodes[..., pair] = np.stack([x, y], axis=-1)
     x, y = np.moveaxis(scene.table.inverse(nodes)[..., pair], -1, 0)
     ax.contourf(x, y, heights.reshape(x.shape), levels, colors=shades)
-    points = scene.values[np.ix_(scene.shown, pair)].T
+    points = scene.points(scene.shown, pair).T
     ax.scatter(points[0], points[1], 0.25 * scene.point_area, "black", alpha=0.6, linewidths=0)
     handles = [
         Patch(color=shade, label=f"{share:.0%}")
@@ -145,14 +169,18 @@ def _plot_pairs(scene: Scene, columns: list[int], axes: Any) -> np.ndarray:
 
 
 def _plot_pair(scene: Scene, pair: list[int], ax: Axes, area: float) -> None:
-    points, labels = scene.values[np.ix_(scene.shown, pair)], scene.labels[scene.shown]
-    _scatter(ax, points[:, 0], points[:, 1], labels, area)
+    _draw_points(scene, ax, scene.points(scene.shown, pair), area)
     scene.draw_outlines(ax, pair)
+    scene.frame_axes(ax, pair[0], pair[1])
+
+
+def _draw_points(scene: Scene, ax: Axes, points: np.ndarray, area: float) -> None:
+    labels = scene.labels[scene.shown]
+    _scatter(scene, ax, points[:, 0], points[:, 1], labels, area)
     if scene.n_clusters > _MAX_LEGEND:
         middles = pd.DataFrame(points).groupby(labels).median().loc[0:]
         for cluster, (x, y) in enumerate(middles.to_numpy()):
             write_number(ax, cluster, x, y)
-    scene.frame_axes(ax, pair[0], pair[1])
 
 
 def _plot_histograms(scene: Scene, column: int, ax: Axes) -> None:
@@ -161,12 +189,14 @@ def _plot_histograms(scene: Scene, column: int, ax: Axes) -> None:
     ceiling = 2 * heights.sum(0).max()  # a density under a logarithm can spike at its origin
     for cluster, top in zip([*range(scene.n_clusters), -1], heights.cumsum(0), strict=True):
         bottom = top - heights[cluster]
-        ax.stairs(top, edges, baseline=bottom, fill=True, color=colour(cluster), alpha=0.35, lw=0)
-        if scene.predictive is not None and cluster >= 0:
+        ax.stairs(
+            top, edges, baseline=bottom, fill=True, color=scene.colour(cluster), alpha=0.35, lw=0
+        )
+        if scene.predictive is not None and cluster >= 0 and column < scene.d:
             density = curve(scene.predictive, scene.table, cluster, column, grid)
             density *= np.mean(scene.labels == cluster)
             visible = np.where(density > 1e-3 * density.max(), density, np.nan)
-            ax.plot(grid, visible, color=colour(cluster))
+            ax.plot(grid, visible, color=scene.colour(cluster))
             if scene.n_clusters > 1:
                 peak = min(1.01 * density.max(), ceiling)
                 write_number(ax, cluster, grid[density.argmax()], peak, va="bottom")
@@ -179,7 +209,7 @@ def _histograms(scene: Scene, column: int) -> tuple[np.ndarray, np.ndarray]:
     values = scene.values[:, column]
     low, high = scene.limits(column, linear=True)
     width = (high - low) / np.clip(max(2 * np.sqrt(len(values)), 6 * scene.n_clusters), 12, 200)
-    if step := scene.table.resolution[column]:
+    if step := 1.0 if column >= scene.d else scene.table.resolution[column]:
         # Bins that held unequal numbers of a rounded column's levels would look like a comb.
         width = step * max(1, round(width / step))
         low = values[values >= low].min() - step / 2
@@ -190,17 +220,23 @@ def _histograms(scene: Scene, column: int) -> tuple[np.ndarray, np.ndarray]:
     return edges, counts / (seen.sum() * width)
 
 
-def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray, area: float) -> None:
+def _scatter(
+    scene: Scene, ax: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray, area: float
+) -> None:
     for cluster in np.unique(labels):
         own = labels == cluster
-        ax.scatter(x[own], y[own], area, colour(cluster), marker=marker(cluster), alpha=0.75, lw=0)
+        ax.scatter(
+            x[own], y[own], area, scene.colour(cluster), marker=marker(cluster), alpha=0.75, lw=0
+        )
 
 
 def _legend_handles(scene: Scene, points: bool) -> list[Line2D]:
     names = {k: str(k) for k in range(scene.n_clusters)}
     names |= {-1: "outliers"} if scene.labels.min() < 0 else {}
     return [
-        Line2D([], [], color=colour(k), label=name, marker=marker(k) if points else "s", ls="")
+        Line2D(
+            [], [], color=scene.colour(k), label=name, marker=marker(k) if points else "s", ls=""
+        )
         for k, name in names.items()
     ]
 

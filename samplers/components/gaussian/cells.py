@@ -25,27 +25,41 @@ def _log_width(count: int, precision: float, log_determinant: float) -> float:
 
 
 @kernel
-def log_marginal(g: GaussianState, k: int, data: Tiles, i: int, missing: ndarray) -> float:
-    exponent, precision = data.factors(i)
+def log_marginal(
+    g: GaussianState, k: int, data: Tiles, i: int, missing: ndarray, seen: Observation
+) -> float:
+    (exponent, precision), log_peak = data.factors(i), 0.0
     data.subtract(i, g.means[k], g.gap)
     for a in range(len(missing)):  # their present values may be so far off as to cost digits
-        g.gap[missing[a]] = 0.0
+        record, pull = seen.measurement(i, missing[a])
+        g.gap[missing[a]], g.conditional.pulls[a] = 0.0, pull / precision
+        if pull > 0.0:
+            g.gap[missing[a]] = record - g.means[k, missing[a]]
+            log_peak += 0.5 * (math.log(pull) - LOG_2PI)
     distance = band.multiply(g.roots[k], g.gap, g.white)
     excess, log_determinant = g.conditional.condition(g.roots[k], g.white, missing)
-    log_peak = exponent * g.log_peaks[k] - 0.5 * precision * (distance - excess)
+    log_peak += exponent * g.log_peaks[k] - 0.5 * precision * (distance - excess)
     return log_peak + _log_width(len(missing), precision, log_determinant)
 
 
 @kernel
 def draw_missing(
-    g: GaussianState, rng: Generator, k: int, data: Tiles, i: int, missing: ndarray
+    g: GaussianState,
+    rng: Generator,
+    k: int,
+    data: Tiles,
+    i: int,
+    missing: ndarray,
+    seen: Observation,
 ) -> None:
     shift, (start, lane), precision = g.conditional.shift, data.locate(i), data.factors(i)[1]
     for a in range(len(missing) - 1, -1, -1):
         shift[a] += variates.normal(rng) / math.sqrt(precision)
     g.conditional.solve(len(missing))
     for a in range(len(missing)):
-        data.values[start + missing[a], lane] = g.means[k, missing[a]] + shift[a]
+        data.values[start + missing[a], lane] = (
+            g.means[k, missing[a]] + g.gap[missing[a]] + shift[a]
+        )
 
 
 @kernel
@@ -98,11 +112,12 @@ def propose_cells(
 def log_cell_ratio(
     g: GaussianState, k: int, data: Tiles, i: int, missing: ndarray, seen: Observation
 ) -> float:
-    root, precision, (start, lane) = g.roots[k], data.factors(i)[1], data.locate(i)
+    root, (exponent, precision), (start, lane) = g.roots[k], data.factors(i), data.locate(i)
+    total = log_marginal(g, k, data, i, missing, seen) if len(missing) else 0.0
     data.subtract(i, g.means[k], g.gap)
-    band.multiply(root, g.gap, g.white)
-    excess, log_determinant = g.conditional.condition(root, g.white, missing)
-    total = 0.5 * precision * excess + _log_width(len(missing), precision, log_determinant)
+    distance = band.multiply(root, g.gap, g.white)
+    if len(missing):
+        total -= exponent * g.log_peaks[k] - 0.5 * precision * distance
     for j in range(len(root)):
         if seen.kind(i, j) == COARSE:
             value, sd = data.values[start + j, lane], g.cell_sds[k, j]

@@ -5,7 +5,7 @@ import math
 from numpy.random import Generator
 
 from parsimix.numerics import band, kernel
-from parsimix.numerics.variates import gamma, log_uniform, normal, uniform
+from parsimix.numerics.variates import gamma, log_uniform, next_cut_gamma, normal, uniform
 from parsimix.samplers.components.gaussian.evidence import log_evidence
 from parsimix.samplers.components.gaussian.prior import Hyperprior
 from parsimix.samplers.components.gaussian.shared import log_shared_prior, refresh
@@ -13,7 +13,7 @@ from parsimix.samplers.components.gaussian.state import GaussianState
 from parsimix.samplers.partition import Partition
 
 # Exactly tied values would drive a learned scale to zero. The prior has 1e-9 of its mass below.
-_SMALLEST_SPREAD = 1e-19
+SMALLEST_SPREAD = 1e-19
 _DOF_STEPS = 6  # a draw's; their lengths vary, and some of so many will suit
 
 
@@ -37,7 +37,7 @@ def draw_spread(g: GaussianState, rng: Generator, K: int, backwards: bool) -> No
         j = count - 1 - position if backwards else position
         shape, rate = spread_posterior(g, K, j)
         value = gamma(rng, shape) / rate
-        accepted, growth = value > _SMALLEST_SPREAD, (value / prior.spread[j]) ** (1 / d)
+        accepted, growth = value > SMALLEST_SPREAD, (value / prior.spread[j]) ** (1 / d)
         if g.shared_volume:  # Metropolis-Hastings for the factor, from that volume's prior
             accepted &= log_uniform(rng) < -0.5 * (growth - 1.0) * prior.volume_scale / g.volume
         if accepted:
@@ -81,7 +81,7 @@ def _walk(hyperprior: Hyperprior, old: float, step: float) -> tuple[float, float
     if not hyperprior.learned:
         return old, 0.0
     new = hyperprior.floor + (old - hyperprior.floor) * math.exp(step)
-    if not _SMALLEST_SPREAD < new - hyperprior.floor < hyperprior.upper:
+    if not SMALLEST_SPREAD < new - hyperprior.floor < hyperprior.upper:
         return old, -math.inf
     return new, hyperprior.shape * step - hyperprior.rate * (new - old)
 
@@ -119,8 +119,5 @@ def kappa_posterior(g: GaussianState, K: int) -> tuple[float, float]:
 
 @kernel
 def draw_kappa(g: GaussianState, rng: Generator, K: int) -> None:
-    """A plain draw if it falls below the end, then a slice step, which moves where few do."""
     (shape, rate), upper = kappa_posterior(g, K), g.prior.of_kappa.upper
-    uncut = gamma(rng, shape) / rate
-    top = min(upper, (uncut if uncut < upper else g.prior.kappa) - log_uniform(rng) / rate)
-    g.prior.kappa = top * math.exp(log_uniform(rng) / shape)
+    g.prior.kappa = next_cut_gamma(rng, shape, rate, upper, g.prior.kappa)

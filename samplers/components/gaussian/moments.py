@@ -8,7 +8,7 @@ from parsimix.numerics import TILE, Tiles, array, band, inlined, kernel, lanes
 from parsimix.numerics.lanes import if_less, load
 from parsimix.samplers.components.interface import Statistics
 
-_MOST_SHRINKING = 1e6  # of a scatter in one step, which leaves it ten digits
+MOST_SHRINKING = 1e6  # of a scatter in one step, which leaves it ten digits
 
 
 class Moments(Statistics):
@@ -115,5 +115,5 @@ class Moments(Statistics):
     @inlined
     def _note_cancellation(self, k: int, earlier_trace: float) -> None:
         """A far outlier that leaves cluster `k` takes the digits of its scatter along."""
-        if earlier_trace > _MOST_SHRINKING * (band.trace(self.scatter[k]) + self.prior_scatter):
+        if earlier_trace > MOST_SHRINKING * (band.trace(self.scatter[k]) + self.prior_scatter):
             self.inexact = True

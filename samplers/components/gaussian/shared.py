@@ -13,6 +13,8 @@ from parsimix.samplers.components.gaussian.state import GaussianState
 
 @kernel
 def refresh(g: GaussianState) -> None:
+    if not len(g.gap):  # every column is discrete
+        return
     g.prior.refresh()
     g.prior_scatter = g.prior.scale[0, 0]
     if not g.own_matrix:

@@ -10,10 +10,12 @@ from parsimix.models.mixture import Mixture
 from parsimix.numerics.band import from_band
 from parsimix.numerics.stacks import roots_of
 from parsimix.samplers.components.gaussian.state import GaussianState
+from parsimix.samplers.partition import Partition
 
 
-def guess(g: GaussianState, K: int) -> None:
-    """Start what clusters share from the scatter within the first `K`."""
+def guess(g: GaussianState, clusters: Partition) -> None:
+    """Start what clusters share from the scatter within them."""
+    K = clusters.K
     within = g.scatter[:K].sum(axis=0) / g.exponent[:K].sum()
     variances = within[:, 0]
     if g.family.rotated:

@@ -1,0 +1,1 @@
+"""The discrete columns' part of a component."""

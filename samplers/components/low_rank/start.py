@@ -1,0 +1,72 @@
+"""First loadings and partitions. Nothing here is an exact move."""
+
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+from numpy import ndarray
+from scipy.special import gammaln
+
+from parsimix.models.components.low_rank import (
+    factor_gains,
+    fit_factors,
+    fit_loadings,
+    principal_axes,
+)
+from parsimix.samplers.clusters import Clusters
+from parsimix.samplers.components.low_rank.state import LowRankState
+
+_NEIGHBOURS = 3  # of each cluster, which it may be joined to
+
+
+def _gaps(rows: ndarray, labels: ndarray) -> ndarray:
+    members = labels == np.arange(labels.max() + 1)[:, None]
+    return rows - (members @ rows / members.sum(axis=1)[:, None])[labels]
+
+
+def guess(g: LowRankState, clusters: Clusters) -> None:
+    """Start from the principal axes of the rows within their clusters."""
+    labels, rank = clusters.labels[: clusters.data.n], g.loadings.shape[1]
+    gaps = _gaps(clusters.data.to_rows(), labels)
+    noise, shared = fit_factors(gaps, rank)
+    g.noise[:], g.prior.spread[:], g.stale = noise, noise, clusters.K if g.own else 1
+    for s in range(g.stale):
+        loadings = fit_loadings(gaps[labels == s] / np.sqrt(noise), rank) if g.own else shared
+        g.loadings[s, :, : g.d] = loadings
+        g.strengths[s] = (loadings**2).mean(axis=1) + g.strength_scale
+
+
+def agglomerate(g: LowRankState, clusters: Clusters, fewest: int) -> ndarray:
+    """Labels that join the clusters two by two, where the bound on the evidence is then greatest.
+
+    It stands in for the merges that clusters with loadings of their own cannot make.
+    """
+    white = (clusters.data.to_rows() - g.prior.mean) / np.sqrt(g.noise)
+    labels, rank, kappa = clusters.labels[: len(white)], g.loadings.shape[1], g.prior.kappa
+
+    @cache
+    def examine(parts: frozenset[int]) -> tuple[float, ndarray]:
+        """The bound for the union of these clusters, and its mean."""
+        rows = white[np.isin(labels, list(parts))]
+        (n, d), mean = rows.shape, rows.mean(axis=0)
+        rows = rows - (1 - np.sqrt(kappa / (kappa + n))) * mean
+        total = factor_gains(principal_axes(rows, rank)[0], n, d).sum() - (rows**2).sum() / 2
+        return total + d / 2 * np.log(kappa / (kappa + n)) + gammaln(n), mean
+
+    groups = best = [frozenset([k]) for k in range(clusters.K)]
+    gained = most = 0.0
+    while len(groups) > fewest:
+        means = np.array([examine(group)[1] for group in groups])
+        distances = (means**2).sum(axis=1) - 2 * means @ means.T
+        near = distances.argsort(axis=1).argsort(axis=1) <= _NEIGHBOURS
+        gains = {
+            (a, b): examine(a | b)[0] - examine(a)[0] - examine(b)[0]
+            for (i, a), (j, b) in combinations(enumerate(groups), 2)
+            if near[i, j] or near[j, i]
+        }
+        a, b = max(gains, key=gains.__getitem__)
+        groups, gained = [g for g in groups if g not in (a, b)] + [a | b], gained + gains[a, b]
+        if gained > most:
+            best, most = groups, gained
+    group_of = {k: number for number, group in enumerate(best) for k in group}
+    return np.array([group_of[k] for k in range(clusters.K)])[labels]
