@@ -14,6 +14,7 @@ from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.result import Fit, checked, fit_of
 from parsimix.samplers.progress import progress_bar
 from parsimix.selection.automatic import eligible_families
+from parsimix.selection.factors import with_counted_rank
 from parsimix.selection.ranking import fit_models, rank
 from parsimix.tables.knowledge import Knowledge
 
@@ -129,7 +130,9 @@ def compare(
     if families is None:
         chosen = eligible_families(bases[0])
     else:
-        named = (specify(table, name).family for name in _listed("families", families))
+        named = (
+            with_counted_rank(specify(table, name)).family for name in _listed("families", families)
+        )
         chosen = list(dict.fromkeys(named))
     mixtures = [replace(base, family=family) for base in bases for family in chosen]
     for mixture in mixtures:

@@ -10,6 +10,7 @@ from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.result import Fit, checked, fit_of
 from parsimix.samplers.run import check_memory
 from parsimix.selection.automatic import choose_family
+from parsimix.selection.factors import are_related, with_counted_rank
 from parsimix.selection.scales import choose_transforms
 from parsimix.selection.stopping import sample_groups
 from parsimix.summaries.clusters.clustering import Clustering
@@ -73,7 +74,7 @@ def fit(
     partition : PartitionPrior, default DirichletProcess()
     prior : ComponentPrior, default ComponentPrior()
     rank : int, optional
-        The most factors of "LRE" or "LRV"; by default as many as the table shows, up to 12.
+        The most factors of "LRE" or "LRV"; by default as many as its groups show.
     standardize : bool, default True
         Whether the values in `prior` refer to standardised columns or to the data's units.
     resolution : "auto", float, sequence or mapping, default "auto"
@@ -124,7 +125,7 @@ def fit(
         merge=merge,
         outliers=outliers,
         knowledge=Knowledge(kinds, weights, known, errors, censored),
-        numbers="auto" if automatic and prior is None else None,
+        are_related=are_related if automatic and prior is None else None,
         rank=rank,
     )
     if transform is None and automatic and mixture.prior.mean is mixture.prior.scale is None:
@@ -132,6 +133,7 @@ def fit(
     if transform is not None:
         table = mixture.table.transformed(choose_transforms(mixture.table, transform))
         mixture = replace(mixture, table=table)
+    mixture = with_counted_rank(mixture)
     check_memory(mixture, chains, draws or 1)
     ranking = None
     if automatic and mixture.table.columns:

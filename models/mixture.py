@@ -10,15 +10,15 @@ import numpy as np
 
 from parsimix.models.components.conflict import check_against_rows
 from parsimix.models.components.discrete import Trees
-from parsimix.models.components.families import FAMILIES, Family, find_family
+from parsimix.models.components.families import FAMILIES, Family, find_family, with_rank
 from parsimix.models.components.independent import IndependentPrior
-from parsimix.models.components.low_rank import with_rank
 from parsimix.models.components.priors import BroadPrior, ComponentPrior, is_positive
 from parsimix.models.hyperparameters import Hyperparameters
 from parsimix.models.observations.tensors import is_tensor
 from parsimix.models.partitions import builtin as partitions
 from parsimix.models.partitions.builtin import DirichletProcess
 from parsimix.models.partitions.prior import PartitionPrior
+from parsimix.tables.kinds import Judge
 from parsimix.tables.knowledge import Knowledge
 from parsimix.tables.preparation import read_table
 from parsimix.tables.table import Table
@@ -180,7 +180,7 @@ class Mixture:
     def from_settings(cls, table: Table, settings: dict[str, Any]) -> Mixture:
         """The inverse of `settings`."""
         partition, prior = (_from_plain(settings[name]) for name in ("partition", "prior"))
-        family = with_rank(find_family(settings["family"]), table, settings["rank"])
+        family = with_rank(find_family(settings["family"]), settings["rank"], len(table.columns))
         return cls(table, family, partition, prior, *(settings[name] for name in _PLAIN_SETTINGS))
 
 
@@ -211,7 +211,7 @@ def specify(
     outliers: bool | None = None,
     in_model: bool = False,
     knowledge: Knowledge | None = None,
-    numbers: str | None = None,
+    are_related: Judge | None = None,
     rank: int | None = None,
 ) -> Mixture:
     """Check the model arguments of `fit` and `mixture_model`, and fill in their defaults.
@@ -242,11 +242,14 @@ def specify(
     for name, value in switches.items():
         if not isinstance(value, bool | np.bool_):
             raise TypeError(f"{name} must be True or False, not {value!r}.")
-    chosen, table = find_family(family), read_table(data, resolution, copies, knowledge, numbers)
+    chosen, table = (
+        find_family(family),
+        read_table(data, resolution, copies, knowledge, are_related),
+    )
     if not table.columns:
         _refuse_gaussian_prior(prior)
     # With no continuous column, the family that has nothing of a cluster's own stands in.
-    chosen = with_rank(chosen, table, rank) if table.columns else FAMILIES["EEI"]
+    chosen = with_rank(chosen, rank, len(table.columns)) if table.columns else FAMILIES["EEI"]
     _check_classes(table, partition)
     mixture = Mixture(
         table, chosen, partition, prior.for_table(table), *map(bool, switches.values())

@@ -13,6 +13,7 @@ from parsimix.samplers.rows import Rows
 
 _SHORTEST_DRAW = 1.1e5  # a draw does enough to outweigh its own recording
 _LONGEST_DRAW = 1e7  # so that a few hundred take seconds
+_LONGEST_CELL_PERIOD = 6  # which a short chain still sees a few times
 _MOST_COLLAPSED_SWEEPS = 8  # in an iteration; by then the hyperparameters hold them back
 
 
@@ -33,7 +34,7 @@ class Costs(NamedTuple):
     conjugate: bool  # whether they all integrate out
     exact_tiles: bool  # and `log_predictives` is then exact too
     splits: bool = True  # whether it can weigh a proposed cluster of many rows
-    mirrors: bool = True  # whether its parameters are overrelaxed
+    wide: bool = False  # whether it is for many columns, and so does without overrelaxation
 
 
 class Schedule(NamedTuple):
@@ -50,8 +51,10 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool, full: bool) -
     The clusters are `full` if the prior allows no more.
     """
     cell_period = rows.cell_period
-    cells = (cost.cell_scan + rows.cell_share * cost.cell_draws) / cell_period if cell_period else 0
-    base = cost.sweep + cost.parameters
+    base, cells = cost.sweep + cost.parameters, cost.cell_scan + rows.cell_share * cost.cell_draws
+    if cell_period and cost.wide:  # cells are then many, and each matters little
+        cell_period = max(cell_period, min(int(4 * cells / base), _LONGEST_CELL_PERIOD))
+    cells = cells / cell_period if cell_period else 0
     # Drawn parameters cling to a cluster's own rows from about one parameter for two rows. The
     # collapsed sweep frees them, and then gets half the work if it can score rows by the tile.
     # Otherwise it costs far more a row, so it covers all rows only at eight parameters for one.
@@ -90,11 +93,9 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool, full: bool) -
 
     # Overrelaxation starts afresh in each draw, so it needs three iterations to tell, and is given
     # eight if they are cheap. Where the collapsed sweep does the work, it has no part.
-    record = cost.record + cost.cell_draws * (cell_period > 0)
-    fewest = (
-        1 if collapsed_rows or not cost.mirrors else int(np.clip(10 * _LONGEST_DRAW / work, 1, 3))
-    )
-    wanted = 2 * record if collapsed_rows >= n or not cost.mirrors else _LONGEST_DRAW
+    record = cost.record + cost.cell_draws * (cell_period > 0) / max(cell_period * cost.wide, 1)
+    fewest = 1 if collapsed_rows or cost.wide else int(np.clip(10 * _LONGEST_DRAW / work, 1, 3))
+    wanted = record if cost.wide else 2 * record if collapsed_rows >= n else _LONGEST_DRAW
     iterations = max(round(_SHORTEST_DRAW / work), min(8, int(wanted / work)), fewest)
     moves = Moves(
         collapsed_rows=collapsed_rows,

@@ -13,7 +13,6 @@ import pandas as pd
 import pymc as pm
 
 from parsimix.models.components.families import FAMILIES, LOW_RANK, Family
-from parsimix.models.components.low_rank import with_rank
 from parsimix.models.groups.grouping import count_clusters, grouping_of
 from parsimix.models.mixture import Mixture
 from parsimix.models.pymc_model import add_hyperparameters
@@ -23,17 +22,18 @@ from parsimix.samplers.progress import progress_bar
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.run import Run, check_memory
 from parsimix.selection.evidence import transforms_jacobian
+from parsimix.selection.factors import count_factors
 from parsimix.selection.score import average, score_draws
 from parsimix.selection.series import run_all
 
 _MOST_ROWS = 20_000  # the last rounds have so many, which tell close families apart
-_MOST_ROTATED_COLUMNS = 40  # a proposed rotation costs their cube, and they mix slowly
 _MOST_NARROW_COLUMNS, _MOST_FULL_COLUMNS = (
     30,
     40,
 )  # factors are tried above one, and alone above both
 _FEWEST_FOR_FACTORS = 6  # rows and columns
 _ROUNDS, _FIRST_WORK = 4, 1e7  # about a second in all, if every round is needed
+_MOST_LOW_RANK_WORK = 1e9  # after which no round follows, as their shortest trials can take seconds
 _STEPS = 6  # of a trial's first half, each with the mix of moves fitted afresh
 _EARLY = 2  # the last of those are scored too, to show whether it is still climbing
 # Log Bayes factors that Kass and Raftery (1995) call very strong, and not worth a mention.
@@ -47,6 +47,7 @@ class Trial(NamedTuple):
     se: float
     gain: float  # in its second half; one that is still climbing may catch up
     labels: np.ndarray  # of the first rows of `Rows`
+    work: float
 
 
 def eligible_families(mixture: Mixture) -> list[Family]:
@@ -57,11 +58,13 @@ def eligible_families(mixture: Mixture) -> list[Family]:
     families = list(FAMILIES.values()) if d > 1 else [FAMILIES["EII"], FAMILIES["VII"]]
     if n < 2 * d or d > _MOST_FULL_COLUMNS:  # too few rows for every correlation, or too slow
         families = [family for family in families if family.diagonal]
-    if d > _MOST_ROTATED_COLUMNS:
-        families = [family for family in families if not family.rotated]
     if d > _MOST_NARROW_COLUMNS or (n < 2 * d and min(n, d) >= _FEWEST_FOR_FACTORS):
-        rank = with_rank(LOW_RANK["LRE"], mixture.table).rank
-        families += [replace(family, rank=rank) for family in LOW_RANK.values()]
+        rank = count_factors(mixture.table)
+        factored = [replace(family, rank=rank) for family in LOW_RANK.values() if rank]
+        factored = [family for family in factored if _is_possible(replace(mixture, family=family))]
+        if factored and d > _MOST_FULL_COLUMNS:  # a diagonal family would tile the factors, slowly
+            return [*factored]
+        families += factored
     return [family for family in families if _is_possible(replace(mixture, family=family))]
 
 
@@ -84,11 +87,13 @@ def choose_family(
     The race has a seed of its own, so that one table gets one model whatever the fit's seed.
     """
     # Simplest first, for a few clusters in a few columns, where no two have as many parameters.
-    families = sorted(eligible_families(mixture), key=lambda family: family.n_parameters(3, 6))
+    families = sorted(
+        eligible_families(mixture), key=lambda f: (f.low_rank, f.own_loadings, f.n_parameters(3, 6))
+    )
     if mixture.shape[0] > _MOST_ROWS:
         rows = np.random.default_rng(0).permutation(mixture.shape[0])[:_MOST_ROWS]
         mixture = replace(mixture, table=mixture.table.take(rows))
-    total, freest = mixture.shape[0], families[-1]
+    total, freest, spent = mixture.shape[0], families[-1], 0.0
     n, rows_of = warmup.first_rows(total), dict[Family, tuple[float, ...]]()
     with progress_bar(progressbar, "Choosing the family") as progress:
         mixture, found = _pilot(replace(mixture, family=freest), n)
@@ -99,14 +104,18 @@ def choose_family(
             trials: dict[Family, Trial] = {}
             for (family, _), trial in zip(entries, run_all(executor, _try, calls), strict=True):
                 trials[family] = max(trial, trials.get(family, trial), key=lambda t: t.score)
+            # With more components than rows in each, shared factors are tiling what own ones fit.
+            tiling = [f for f, t in trials.items() if f.name == "LRE" and t.labels.max() ** 2 > n]
             lead = max(trial.score for trial in trials.values())
-            for family, (score, se, _, labels) in trials.items():
+            for family, (score, se, _, labels, _) in trials.items():
                 rows_of[family] = score, se, lead - score, labels.max() + 1, n, turn + 1
+            spent += sum(trial.work for family, trial in trials.items() if family.low_rank)
             progress((turn + 1) / _ROUNDS)
+            trials = {f: t for f, t in trials.items() if f not in tiling} or trials
             left = _contenders(trials)
             if n < total:  # more rows can only help the freest
                 left = list(dict.fromkeys([*left, freest]))
-            if len(left) == 1:
+            if len(left) == 1 or spent > _MOST_LOW_RANK_WORK:
                 break
             entries = [(family, trials[family].labels) for family in left]
             if turn == 0:  # the freest family's partition may be a trap for another
@@ -183,4 +192,4 @@ def _try(mixture: Mixture, start: np.ndarray | None, n: int, work: float) -> Tri
     found += chain.rows.log_jacobian_of(n) + transforms_jacobian(mixture, chain.rows.order[:n])
     score, se = average(found[_EARLY:])
     gain = max(score - found[:_EARLY].mean(), 0.0)
-    return Trial(score, se, gain, chain.clusters.labels[:n].copy())
+    return Trial(score, se, gain, chain.clusters.labels[:n].copy(), chain.work_done)

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,8 @@ _NUMBER = re.compile(r"[<>≤≥~=$€£¥\s]*[-+−]?[$€£¥]?[.,]?\d[\d.,'�
 
 Kind = str | list[Any]  # a list has an ordinal column's levels
 
+Judge = Callable[[np.ndarray], bool]
+
 
 class Columns(NamedTuple):
     """A table as numbers, with what is known by position of the columns that are not continuous."""
@@ -52,9 +54,16 @@ def read_kinds(kinds: Any, names: Sequence[str], named: bool) -> dict[str, Kind]
 
 
 def read_columns(
-    frame: pd.DataFrame, kinds: Mapping[str, Kind], rows: np.ndarray | slice
+    frame: pd.DataFrame,
+    kinds: Mapping[str, Kind],
+    rows: np.ndarray | slice,
+    are_related: Judge | None,
 ) -> Columns:
-    """Read each column as `kinds` says, or else by its type. Only `rows` decide anything."""
+    """Read each column as `kinds` says, or else by its type. Only `rows` decide anything.
+
+    Numbers that look like ratings or counts stay continuous if they `are_related` within groups,
+    since discrete columns are independent within a component.
+    """
     names, named = reading.names_of(frame)
     frame, discrete, reasons, spoilt = frame.copy(deep=False), {}, {}, []
     for j, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True)):
@@ -76,16 +85,22 @@ def read_columns(
             "categories kinds={name: 'categorical'}."
         )
     matrix = reading.read_matrix(frame)
-    for j, name in enumerate(names):
-        if j not in discrete and j not in reasons and kinds.get(name) in ("auto", COUNT):
-            values = matrix.values[:, j]
-            kind = COUNT if kinds[name] == COUNT else _kind_of_numbers(values[rows])
-            if kind == COUNT:
-                discrete[j] = DiscreteColumn(name, COUNT)
-                check_counts(name, values)
-            elif kind != CONTINUOUS:
-                discrete[j] = _with_levels(name, kind, factorize(pd.Series(values[rows]))[1])
-                values[:] = discrete[j].encode(pd.Series(values))[0]
+    numeric = {
+        j: kinds.get(n) for j, n in enumerate(names) if j not in discrete and j not in reasons
+    }
+    inferred = [j for j, kind in numeric.items() if kind == "auto"]
+    numeric |= {j: _kind_of_numbers(matrix.values[rows, j]) for j in inferred}
+    graded = [j for j in inferred if numeric[j] in (ORDINAL, COUNT)]
+    if graded and are_related and are_related(matrix.values[rows][:, graded]):
+        numeric |= dict.fromkeys(graded, CONTINUOUS)
+    for j, kind in numeric.items():
+        values = matrix.values[:, j]
+        if kind == COUNT:
+            discrete[j] = DiscreteColumn(names[j], COUNT)
+            check_counts(names[j], values)
+        elif kind in (BINARY, ORDINAL):
+            discrete[j] = _with_levels(names[j], kind, factorize(pd.Series(values[rows]))[1])
+            values[:] = discrete[j].encode(pd.Series(values))[0]
     return Columns(matrix, dict(sorted(discrete.items())), reasons)
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from parsimix.tables import notes, reading
 from parsimix.tables.discrete import COUNT
 from parsimix.tables.identifiers import is_identifier
-from parsimix.tables.kinds import CONTINUOUS, IGNORE, Columns, Kind, read_columns, read_kinds
+from parsimix.tables.kinds import CONTINUOUS, IGNORE, Columns, Judge, Kind, read_columns, read_kinds
 from parsimix.tables.knowledge import (
     Knowledge,
     Limits,
@@ -38,11 +38,11 @@ def read_table(
     resolution: Any = "auto",
     copies: str = "each",
     knowledge: Knowledge | None = None,
-    numbers: str | None = None,
+    are_related: Judge | None = None,
 ) -> Table:
     """Check data, set useless columns aside with a warning, and find its scaling and rounding.
 
-    The arguments are those of `fit`; `numbers` is the kind of a numeric column that has no other.
+    The arguments are those of `fit`; with `are_related`, numbers may be discrete (see `read_columns`).
     A Table is returned as it is. A TypeError or ValueError names the cause and the way out.
     """
     if not isinstance(copies, str) or copies not in ("once", "each"):
@@ -63,10 +63,10 @@ def read_table(
     asked = read_kinds(knowledge.kinds, names, named) | dict.fromkeys(knowledge.borrowed(), IGNORE)
     asked = dict.fromkeys([*errors, *limits], CONTINUOUS) | asked
     kinds: dict[str, Kind] = {
-        n: numbers for n, s in zip(names, steps, strict=True) if numbers and s == "auto"
+        n: "auto" for n, s in zip(names, steps, strict=True) if are_related and s == "auto"
     }
     rows = slice(None) if weights is None else np.flatnonzero(weights)
-    columns = read_columns(read_marks(frame, limits), kinds | asked, rows)
+    columns = read_columns(read_marks(frame, limits), kinds | asked, rows, are_related)
 
     inputs = columns.matrix.values
     measured = {*(requested if isinstance(requested, dict) else ()), *asked} - {
@@ -154,7 +154,10 @@ def _choose_rows(
 def exact_table(data: Any) -> Table:
     """Take every column and value as it is. A column that does not vary gets a scale of 1."""
     matrix = read_matrix(data)
-    spreads = [measure_spread(in_order(np.nan_to_num(column))) for column in matrix.values.T]
+    spreads = [
+        measure_spread(in_order(column if np.isfinite(column).any() else np.zeros(1)))
+        for column in matrix.values.T
+    ]
     return Table(
         values=matrix.values,
         columns=matrix.columns,

@@ -1,6 +1,7 @@
 """The 14 covariance families of Celeux and Govaert (1995), as combinations of a few parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import pandas as pd
@@ -155,3 +156,14 @@ def find_family(name: str) -> Family:
     if name.upper() not in known:
         raise ValueError(f"Unknown family {name!r}. Choose one of {', '.join(known)}.")
     return known[name.upper()]
+
+
+def with_rank(family: Family, rank: Any, n_columns: int) -> Family:
+    """Give a low-rank family this rank, unless it is None."""
+    if rank is None:
+        return family
+    if not isinstance(family, LowRankFamily):
+        raise ValueError("rank is for the families LRE and LRV, so name one of them.")
+    if isinstance(rank, bool) or not isinstance(rank, Integral) or not 0 < int(rank) <= n_columns:
+        raise ValueError(f"rank must be a whole number from 1 to {n_columns}; got {rank!r}.")
+    return replace(family, rank=int(rank))

@@ -4,18 +4,10 @@ For rows with unit noise that bound follows from the singular values alone (Naka
 Sugiyama and Babacan 2015). It chooses a low-rank family's rank, and guides its chains' start.
 """
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 from numpy import ndarray
 
-from parsimix.models.components.families import Family, LowRankFamily
-from parsimix.tables.table import Table
-
 STRENGTH_SHAPE, STRENGTH_SCALE = 0.5, 0.005  # an inverse gamma, under which a factor may fade
-MOST_RANK = 12  # by default, since a sweep's cost grows with it
-_JUDGED_ROWS = 2000  # more would only show factors too weak to matter
 _NOISE_STEPS = 8  # each cuts the noise's error to about rank / columns of itself
 _SPARE_AXES, _POWER_STEPS = 6, 2  # of the subspace iteration (Halko, Martinsson and Tropp 2011)
 _LEAST_NOISE = 1e-8  # of a column's variance, which keeps whitened rows finite
@@ -57,20 +49,3 @@ def fit_factors(gaps: ndarray, most: int) -> tuple[ndarray, ndarray]:
         shared = noise * (fit_loadings(gaps / np.sqrt(noise), most) ** 2).sum(axis=0)
         noise = np.maximum(variances - shared, np.maximum(noise / 100, _LEAST_NOISE))
     return noise, fit_loadings(gaps / np.sqrt(noise), most)
-
-
-def with_rank(family: Family, table: Table, rank: Any = None) -> Family:
-    """Give a low-rank family this rank, or else as many factors as the whole table shows."""
-    n, d = table.values.shape
-    if not isinstance(family, LowRankFamily):
-        if rank is not None:
-            raise ValueError("rank is for the families LRE and LRV, so name one of them.")
-        return family
-    if rank is None:
-        rows = np.random.default_rng(0).permutation(n)[:_JUDGED_ROWS]
-        scores = table.take(rows).scores()
-        most = int(np.clip(min(d // 3, n // 4), 1, MOST_RANK))
-        rank = max(fit_factors(scores - scores.mean(axis=0), most)[1].any(axis=1).sum(), 1)
-    elif isinstance(rank, bool) or not isinstance(rank, int | np.integer) or not 0 < rank <= d:
-        raise ValueError(f"rank must be a whole number from 1 to the {d} columns; got {rank!r}.")
-    return replace(family, rank=int(rank))

@@ -42,7 +42,9 @@ def default_kappa(family: Family, n: int, d: int, limit: float | None = None) ->
     Clusters that cannot rotate would tile a slanted group with close neighbours, so they get less.
     A few hundred rows could not outweigh that belief, and would lose groups three deviations apart.
     """
-    apart = d / 100 if family.own_orientation or family.low_rank else 0.01
+    apart = d / 100 if family.own_orientation else 0.01
+    if family.low_rank and limit is None:  # a mean has many columns, which soon outweigh it
+        limit = apart
     return Learned("kappa", 1.0, 0.0, max(apart, min(50 / n, 0.5)) if limit is None else limit)
 
 

@@ -16,6 +16,9 @@ _BLUR, _BLUR_PER_COLUMN = 0.002, 0.1  # to each column; the second is over the p
 _SMOOTHING, _SMOOTHING_PER_ROW = 0.005, 0.4  # along the line; the second is over a component's rows
 # The log depth that a valley needs: over the root of the rows, and however many rows there are.
 _CHANCE_VALLEY, _LEAST_VALLEY = 2.4, 0.03
+# The same for a negative kurtosis, with discrete columns. Chance is two of its standard errors.
+_CHANCE_FLATNESS, _LEAST_FLATNESS = 2 * math.sqrt(24), 0.3
+_LEVEL_BLUR = 0.85  # of a discrete column's variance between the two, so that none parts them alone
 _LEAST_GAIN = 0.03  # nats a cell that unlike shapes must gain, however many rows there are
 
 
@@ -38,6 +41,9 @@ def are_distinct(g: Groups, a: int, b: int, tiling: float) -> bool:
     peakedness = min(max(_project(g, a, b, p), -1.0), 1.0)
     bar = math.sqrt(_CHANCE_VALLEY**2 / balanced + _LEAST_VALLEY**2)
     if _valley(g) > tiling * bar * math.exp(peakedness):
+        return True
+    flatness = math.sqrt((_CHANCE_FLATNESS**2 / balanced + _LEAST_FLATNESS**2) * g.n / n)
+    if len(g.scores) and -peakedness > flatness:  # a few levels can hardly show a valley
         return True
     columns = d + len(g.first_rate) - 1
     return _shape_gain(g, a, b, p) / columns > tiling * (1 / balanced + _LEAST_GAIN)
@@ -66,7 +72,7 @@ def _score_levels(g: Groups, a: int, b: int) -> tuple[float, float]:
             square = first[1, level] + second[1, level] + 1e-100
             g.scores[level] = (second[0, level] - first[0, level]) / square
         (low, low_variance), (high, high_variance) = _moments(g, first, j), _moments(g, second, j)
-        added = g.level_blur * (high - low) ** 2 / 4
+        added = _LEVEL_BLUR * (high - low) ** 2 / 4
         factor = (high - low) / ((low_variance + high_variance) / 2 + added + 1e-100)
         band.combine(factor, own, 0.0, own, own)
         length, blur = length + factor * (high - low), blur + factor * factor * added

@@ -1,7 +1,6 @@
 """From one draw's components to its clusters. It reads the draw, and has no effect on sampling."""
 
 import math
-import os
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,7 @@ from parsimix.models.mixture import Mixture
 from parsimix.numerics import entry, kernel
 from parsimix.numerics.stacks import Gaussians, roots_of
 
-_LEVEL_BLUR = float(os.environ.get("LB", 0.5))
-_AXES_PER_FACTOR = float(os.environ.get("AX", 2))
+_MOST_AXES = 12  # among more, any two tiles of one group seem apart
 _BOX_SIDE = 6.0  # in deviations, which is about the range of a thousand rows
 
 
@@ -53,7 +51,7 @@ class Grouping:
         if count > self.capacity or d != self.d:
             self.capacity, self.d = count + 4, d
             lengths = {"K": self.capacity, "d": d, "width": width, "rates": n_rates}
-            self._groups = Groups(lengths, first_rate=self.first_rate, level_blur=_LEVEL_BLUR)
+            self._groups = Groups(lengths, first_rate=self.first_rate)
         g = self._groups
         g.classes[:count] = -1 if classes is None else classes
         if rates is not None:
@@ -71,7 +69,7 @@ class Grouping:
         (count, d, rank), shares, sds = loadings.shape, sizes / sizes.sum(), np.sqrt(spreads[0])
         means, loadings = (means - shares @ means) / sds, loadings.mT / sds
         parts = np.sqrt(shares)[:, None, None] * np.concatenate([means[:, None], loadings], axis=1)
-        wanted = min(count - 1 + int(_AXES_PER_FACTOR * rank), d)
+        wanted = min(count - 1 + 2 * rank, _MOST_AXES, d)
         variances, axes = principal_axes(parts.reshape(-1, d), wanted)
         axes = axes[variances > 1e-12 * variances[0]]  # shared loadings span fewer
         means, loadings = means @ axes.T, loadings @ axes.T

@@ -12,7 +12,7 @@ class Groups(Struct):
     """A group is held in the slot of one of its components. The other slots have size 0."""
 
     count: int  # of the components
-    level_blur: float
+    n: float  # their rows
     group_of = array("K", dtype=int)
     component_sizes = array("K")
     component_means = array("K", "d")
@@ -41,9 +41,9 @@ class Groups(Struct):
     @kernel
     def start(self, sizes: ndarray, means: ndarray, roots: ndarray) -> None:
         """Make a group of each component, given the roots of their covariances."""
-        self.count, factor = len(sizes), self.matrix
+        self.count, self.n, factor = len(sizes), 0.0, self.matrix
         for k in range(self.count):
-            self.group_of[k] = k
+            self.group_of[k], self.n = k, self.n + sizes[k]
             self.component_sizes[k] = self.sizes[k] = sizes[k]
             band.copy(self.component_rates[k], self.rates[k])
             band.copy(means[k], self.means[k])

@@ -8,7 +8,7 @@ from parsimix.samplers.schedule import Costs
 def of_low_rank(family: Family, n: int, d: int, k: int, moving: float) -> Costs:
     rank, sets = family.rank, k if family.own_loadings else 1
     entries = d * (rank + 2)
-    in_tile, singly = 2 + 0.1 * entries, 20 + 8 * rank + d + 0.25 * entries
+    in_tile, singly = 2 + 0.15 * entries, 20 + 8 * rank + d + 0.25 * entries
     joining, loadings = in_tile + 2 * d, 10 * entries + 1.5 * entries * rank
     pool = min(2 * n / k, n)
     return Costs(
@@ -20,14 +20,14 @@ def of_low_rank(family: Family, n: int, d: int, k: int, moving: float) -> Costs:
         reallocation=n + pool * (150 + 20 * in_tile + 10 * joining) + 200 * singly,
         birth=100 + (k + 4) * singly / 2 + family.own_loadings * loadings / 2,
         cell_scan=n * (3 * d + 2 * singly),
-        cell_draws=n * 40 * d,
+        cell_draws=n * 100 * d,
         admission=100 + 30 * d + 4 * singly + family.own_loadings * entries,
-        record=5e5 + 25 * n + 20 * sets * loadings + k * k * (k + rank) ** 3,
+        record=5e5 + 25 * n + 3 * sets * loadings + 2e4 * k * k,
         own_parameters=d + family.own_loadings * d * rank,
         conjugate=not family.own_loadings,
         exact_tiles=not family.own_loadings,
         splits=not family.own_loadings,
-        mirrors=False,
+        wide=True,
     )
 
 

@@ -16,6 +16,7 @@ from parsimix.models.components.low_rank import (
 from parsimix.samplers.clusters import Clusters
 from parsimix.samplers.components.low_rank.state import LowRankState
 
+_LOOK_AHEAD = 3  # joins that may lose, in case a later one gains more
 _NEIGHBOURS = 3  # of each cluster, which it may be joined to
 
 
@@ -55,7 +56,7 @@ def agglomerate(g: LowRankState, clusters: Clusters, fewest: int) -> ndarray:
 
     groups = best = [frozenset([k]) for k in range(clusters.K)]
     gained = most = 0.0
-    while len(groups) > fewest:
+    while len(groups) > max(fewest, len(best) - _LOOK_AHEAD):
         means = np.array([examine(group)[1] for group in groups])
         distances = (means**2).sum(axis=1) - 2 * means @ means.T
         near = distances.argsort(axis=1).argsort(axis=1) <= _NEIGHBOURS
