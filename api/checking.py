@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from parsimix.arguments import check_count
+from parsimix.models.components.families import find_family
 from parsimix.models.components.priors import ComponentPrior
 from parsimix.models.mixture import specify
 from parsimix.models.partitions.prior import PartitionPrior
@@ -29,7 +30,7 @@ def check_sampler(
     Parameters
     ----------
     family, partition, prior
-        As in `mixture_model`.
+        As in `mixture_model`. A low-rank family has two factors.
     n_rows, n_columns : int, default 5 and 2
         Size of the simulated data. Few rows keep the simulation moving.
     draws : int, default 40000
@@ -43,5 +44,6 @@ def check_sampler(
     rng = np.random.default_rng(random_seed)
     shape = check_count("n_rows", n_rows, 2), check_count("n_columns", n_columns, 1)
     rows = rng.standard_normal(shape)
-    mixture = specify(rows, family, partition, prior, resolution=0, real_rows=False)
+    rank = min(shape[1], 2) if find_family(family).low_rank else None
+    mixture = specify(rows, family, partition, prior, resolution=0, real_rows=False, rank=rank)
     return compare_with_prior(mixture, check_count("draws", draws, 100), rng)

@@ -126,8 +126,8 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> ParsimixMixture:
         """Sample the posterior given X (n_samples, n_features), which may hold NaN; ignore y.
 
-        `sample_weight` is the ``weights`` of `parsimix.fit`. Ctrl-C is passed on, so that it stops a
-        search too. The draws so far are in `result_`.
+        `sample_weight` is the ``weights`` of `parsimix.fit`. Ctrl-C is passed on, so that it stops
+        a search too. The draws so far are in `result_`.
         """
         data = self._validate(X, reset=True)
         options = {

@@ -58,8 +58,8 @@ def fit(
         are equal or vary, or "auto" for the best by the score of `compare`.
     kinds : str or mapping from columns, optional
         "continuous", "binary", "categorical", "ordinal", "count" or "ignore", or a list of an
-        ordinal column's levels from the lowest. By default a column's type decides. So do the values
-        of whole numbers under ``family="auto"``, or with the kind "auto".
+        ordinal column's levels from the lowest. By default a column's type decides. So do the
+        values of whole numbers under ``family="auto"``, or with the kind "auto".
     weights : array-like of shape (n,) or column name, optional
         Whole numbers count each row so many times, unless `copies` says otherwise. Other weights
         are relative. A row of weight 0 is labelled, and has no other effect.

@@ -378,8 +378,8 @@ class Fit:
         -------
         DataFrame
             Indexed by ``cluster``, ``column`` and ``quantity``, with ``estimate``, ``lower`` and
-            ``upper``; ``overall``, the whole table's value; and ``separation``, from 0 if the column
-            says nothing of a row's cluster to 1 if it decides it.
+            ``upper``; ``overall``, the whole table's value; and ``separation``, from 0 if the
+            column says nothing of a row's cluster to 1 if it decides it.
         """
         return profiles(self._clustering, prob)
 

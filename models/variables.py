@@ -39,7 +39,8 @@ def coordinates(mixture: Mixture, slots: int) -> dict[str, Any]:
     """The coordinates of each dimension."""
     (n, d), columns = mixture.shape, list(mixture.table.columns)
     values = (np.arange(n), np.arange(slots), np.arange(slots - 1), columns, columns, np.arange(d))
-    found = dict(zip(DIMENSIONS, values, strict=True)) | {"factor": np.arange(mixture.family.rank)}
+    found: dict[str, Any] = dict(zip(DIMENSIONS, values, strict=True))
+    found["factor"] = np.arange(mixture.family.rank)
     if mixture.trees:
         found |= mixture.trees.coordinates()
         found["table_column"] = [*columns, *(column.name for column in mixture.table.discrete)]

@@ -1,9 +1,9 @@
 """Covariances that are low rank plus diagonal, at a cost that is linear in the columns.
 
 With `roots` the inverse deviations of the noise, and W the *loadings* (rank, columns) in units of
-that noise, a covariance is ``(I + W.T @ W) / outer(roots, roots)``. By Woodbury's identity a squared
-distance is ``|roots * gap|² - |P @ gap|²``, for *projections* P of W's shape. Vectors along the
-columns are padded with zeros to whole tiles.
+that noise, a covariance is ``(I + W.T @ W) / outer(roots, roots)``. By Woodbury's identity a
+squared distance is ``|roots * gap|² - |P @ gap|²``, for *projections* P of W's shape. Vectors along
+the columns are padded with zeros to whole tiles.
 """
 
 from numpy import ndarray

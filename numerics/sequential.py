@@ -30,7 +30,7 @@ class Filter(Struct):
 
     @kernel
     def take(self, mean: ndarray, spread: ndarray, loadings: ndarray) -> None:
-        """Take a Gaussian whose `spread` is a covariance (d, d), or the noise's variances (d, 1)."""
+        """Take a Gaussian whose `spread` is a covariance (d, d), or noise variances (d, 1)."""
         band.copy(mean, self.mean)
         d = len(self.triangle)
         if d == 0:

@@ -37,7 +37,7 @@ class Lookup(NamedTuple):
 class Gaussians(NamedTuple):
     """Means (count, d), with covariances (count, d, d) or only variances (count, d).
 
-    With `loadings` (count, d, rank), a covariance is ``loadings @ loadings.T`` plus those variances.
+    With `loadings` (count, d, rank), ``loadings @ loadings.T`` is added to those variances.
     """
 
     means: ndarray
@@ -56,7 +56,7 @@ class Gaussians(NamedTuple):
         return self.spreads if self.diagonal else np.diagonal(self.spreads, axis1=1, axis2=2)
 
     def take(self, which: Any) -> Gaussians:
-        return Gaussians(*(None if each is None else each[which] for each in self))
+        return self._make(None if each is None else each[which] for each in self)
 
     def marginal(self, columns: Any) -> Gaussians:
         """Of these columns, with any loadings multiplied out."""
@@ -69,7 +69,9 @@ class Gaussians(NamedTuple):
     def _arrays(self) -> tuple[ndarray, ...]:
         loadings = np.empty((*self.means.shape, 0)) if self.loadings is None else self.loadings
         spreads = self.spreads[..., None] if self.diagonal else self.spreads
-        return tuple(np.require(each, float, "CW") for each in (self.means, spreads, loadings))
+        return tuple(
+            np.require(each, float, ["C", "W"]) for each in (self.means, spreads, loadings)
+        )
 
     def _filter(self, rows: Records) -> Filter:
         d, zeros = self.means.shape[1], np.zeros(rows.values.shape)

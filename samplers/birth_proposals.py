@@ -27,7 +27,7 @@ def tune_births(chain: Chain) -> None:
 def tune_pair_births(chain: Chain) -> None:
     """List the rows of lowest density, each with its nearest neighbours among them."""
     outliers, move = _outliers_first(chain)[:_OUTLIERS], chain.sampler.pair_births
-    points = chain.clusters.data.to_rows()[outliers]
+    points = np.hstack([chain.clusters.data.to_rows()[outliers], chain.rows.bins[outliers]])
     count = min(_NEIGHBOURS + 1, len(points))  # a row is its own nearest
     nearest = outliers[KDTree(points).query(points, count)[1]]
     pairs = np.column_stack([outliers.repeat(count), nearest.ravel()])

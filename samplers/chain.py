@@ -64,12 +64,12 @@ class Chain:
         self.data = Tiles(rows.starting_tiles(rng), rows.n, rows.d, rows.bins)
         self.kind, sizes = kind_of(mixture.family), sizes_of(self.data)
         self.component = self.kind.build(mixture.family, resolve(mixture), sizes)
-        self.discrete = Discrete(rows.trees, *rows.binning, sizes)
-        parts = {"has_continuous": rows.d > 0, "has_discrete": self.data.m > 0}
+        self.discrete = Discrete(rows.trees, rows.first_bin, rows.bin_values, sizes)
+        parts: dict[str, Any] = {"has_continuous": rows.d > 0, "has_discrete": self.data.m > 0}
         whole = Mixed(continuous=self.component, discrete=self.discrete, **parts)
         self.sampler = Sampler(self.data, whole, rows.observation())
         self.clusters = self.sampler.clusters
-        self.sampler.collapsed_sweep.by_tiles = self._costs(rows.n, 2, 0.0).exact_tiles
+        self.sampler.collapsed_sweep.by_tiles = self.costs(rows.n).exact_tiles
         self.stream = engine.Stream(rng=rng)
         engine.load(self.sampler, self.stream)
         self.latent = mixture.partition.draw_latent({}, rows.n, 1, rng)
@@ -133,7 +133,8 @@ class Chain:
             self.kind.guess(self.component, self.clusters)
         self.run(engine.PROPOSE)
 
-    def _costs(self, n: int, k: int, moving: float) -> Costs:
+    def costs(self, n: int, k: int = 2, moving: float = 0.0) -> Costs:
+        """Of each move, for `k` clusters in `n` rows, and which moves the component allows."""
         costs = self.kind.count_costs(self.mixture.family, n, self.data.d, k, moving)
         if not self.data.m:
             return costs
@@ -150,7 +151,7 @@ class Chain:
         sweep = self.sampler.collapsed_sweep
         moving = (sweep.scored_singly + 1) / (sweep.visited + 20)  # a twentieth, until it is seen
         sweep.scored_singly, sweep.visited = sweep.scored_singly // 2, sweep.visited // 2
-        costs = self._costs(n, k, moving)
+        costs = self.costs(n, k, moving)
         costs = costs if collapsed else costs._replace(conjugate=False, exact_tiles=False)
         prior, more = self.mixture.partition.for_moves(self.latent), self.n_clusters + 1
         full = 2 < more <= n and prior.log_v_table(n, more)[more] == -np.inf

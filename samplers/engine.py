@@ -39,7 +39,8 @@ def run(sampler: Sampler, stream: Stream, task: int, iterations: int) -> float:
         return total
     clusters.component.refresh()
     if task >= CONDITIONAL:  # a refused proposal leaves the rates of another partition
-        clusters.component.discrete.update(rng, clusters, task == SCORE)
+        whole: Any = clusters.component
+        whole.discrete.update(rng, clusters, task == SCORE)
     if task == DRAW:
         sampler.draw(rng, iterations)
     elif task == RECOUNT:

@@ -1,6 +1,7 @@
 """The data as the kernels read it: standardised, shuffled once, and laid out in tiles."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -31,9 +32,9 @@ class Rows:
         self.tiles = to_tiles(self.standardize(mixture.table.filled))
         self.codes = mixture.table.codes[self.order]
         self.trees = mixture.trees or Trees((), self.codes)
-        self.bins, *self.binning = bin_cells(self.trees, self.codes)
+        self.bins, self.first_bin, self.bin_values = bin_cells(self.trees, self.codes)
         self.lower = self.upper = np.zeros((0, self.d))
-        self.measurements: dict[str, np.ndarray] = {}  # the fields of `Intervals` for errors
+        self.measurements: dict[str, Any] = {}  # the fields of `Intervals` for errors
         self.cell_period = 0  # iterations between updates of the latent cells, if there are any
         self.cell_share = 0.0  # of the cells, that an update draws
         if (bounds := mixture.table.closed_bounds()) is not None:

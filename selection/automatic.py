@@ -27,13 +27,12 @@ from parsimix.selection.score import average, score_draws
 from parsimix.selection.series import run_all
 
 _MOST_ROWS = 20_000  # the last rounds have so many, which tell close families apart
-_MOST_NARROW_COLUMNS, _MOST_FULL_COLUMNS = (
-    30,
-    40,
-)  # factors are tried above one, and alone above both
+_MOST_NARROW_COLUMNS = 30  # above which low-rank families are tried too
+_MOST_FULL_COLUMNS = 40  # above which full matrices are slow, and chains under them stick
 _FEWEST_FOR_FACTORS = 6  # rows and columns
 _ROUNDS, _FIRST_WORK = 4, 1e7  # about a second in all, if every round is needed
 _MOST_LOW_RANK_WORK = 1e9  # after which no round follows, as their shortest trials can take seconds
+_FEW_COMPONENTS = 12  # so many may well be real, however few the rows
 _STEPS = 6  # of a trial's first half, each with the mix of moves fitted afresh
 _EARLY = 2  # the last of those are scored too, to show whether it is still climbing
 # Log Bayes factors that Kass and Raftery (1995) call very strong, and not worth a mention.
@@ -104,14 +103,12 @@ def choose_family(
             trials: dict[Family, Trial] = {}
             for (family, _), trial in zip(entries, run_all(executor, _try, calls), strict=True):
                 trials[family] = max(trial, trials.get(family, trial), key=lambda t: t.score)
-            # With more components than rows in each, shared factors are tiling what own ones fit.
-            tiling = [f for f, t in trials.items() if f.name == "LRE" and t.labels.max() ** 2 > n]
             lead = max(trial.score for trial in trials.values())
             for family, (score, se, _, labels, _) in trials.items():
                 rows_of[family] = score, se, lead - score, labels.max() + 1, n, turn + 1
             spent += sum(trial.work for family, trial in trials.items() if family.low_rank)
             progress((turn + 1) / _ROUNDS)
-            trials = {f: t for f, t in trials.items() if f not in tiling} or trials
+            trials = {f: t for f, t in trials.items() if not _is_tiling(f, t)} or trials
             left = _contenders(trials)
             if n < total:  # more rows can only help the freest
                 left = list(dict.fromkeys([*left, freest]))
@@ -132,6 +129,15 @@ def choose_family(
         ["score", "se", "delta", "n_components", "rows", "rounds"],
     ).sort_values(["rounds", "score"], ascending=False)
     return chosen, table.loc[[chosen.name, *table.index.drop(chosen.name)]]
+
+
+def _is_tiling(family: Family, trial: Trial) -> bool:
+    """Whether shared factors cover by many components what LRV would fit with few.
+
+    Among many columns no valley test would join those again, and they would only multiply.
+    """
+    most = max(_FEW_COMPONENTS, len(trial.labels) ** 0.5 / 2)
+    return family.low_rank and not family.own_loadings and trial.labels.max() >= most
 
 
 def _contenders(trials: dict[Family, Trial]) -> list[Family]:

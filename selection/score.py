@@ -30,6 +30,8 @@ def score_draws(
     priors = mixture.partition.without_latent().from_prior()
     log_priors = [prior.log_probabilities(every_size, k) for prior in priors]
     bound = given + logsumexp(log_priors, 0, 1 / len(log_priors))
+    if mixture.family.own_loadings:  # they can pass for groups, which a tie should leave to means
+        bound -= (k - 1) * mixture.shape[1] * mixture.family.rank / 2
     return bound - (len(mixture.table.names) + 1) * (k - n_clusters)
 
 

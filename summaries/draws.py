@@ -97,8 +97,8 @@ class Draws:
         if not self.has_parameters:
             raise ValueError(
                 "This needs the components' parameters, which the trace lacks. Include "
-                f"{list_names(self._needed)} in the var_names of pm.sample, or leave var_names out. "
-                "A fit made from labels has none."
+                f"{list_names(self._needed)} in the var_names of pm.sample, or leave var_names "
+                "out. A fit made from labels has none."
             )
 
     def aligned(self, variable: xr.DataArray) -> np.ndarray:

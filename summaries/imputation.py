@@ -39,7 +39,9 @@ def _impute(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Number the missing cells among `table.names`, and give each a row of `_TITLES`."""
     d, width, rng = len(table.columns), len(table.names), np.random.default_rng(0)
-    missing = np.isnan(np.column_stack(records[:2]))[:, :width]
+    missing = np.isnan(np.column_stack([each for each in records[:2] if each is not None]))[
+        :, :width
+    ]
     incomplete, blocks = np.flatnonzero(missing.any(axis=1)), [np.empty((0, len(_TITLES)))]
     # At least 100 draws give an interval's ends to about a tenth of a standard deviation.
     wanted = int(np.clip(_MAX_CELLS / max(missing.sum(), 1), 100, 1000))

@@ -1,7 +1,7 @@
 """Each cluster in recorded terms, and how well each column tells the clusters apart.
 
 In every draw the rows of a cluster get Dirichlet weights, as in Rubin's Bayesian bootstrap. So an
-interval covers the doubt about who belongs as well as the chance of the sample, whatever the family.
+interval covers the doubt about who belongs as well as the chance of the sample, under any family.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from parsimix.summaries.intervals import tails
 from parsimix.tables.discrete import BINARY, COUNT, DiscreteColumn
 from parsimix.tables.table import Table
 
-# Cells that are weighed in all, within these draws; the most put an interval's ends within 3% of it.
+# Cells that are weighed in all, within these draws. The most fix an interval to 3% of its width.
 _WORK, _FEWEST_DRAWS, _MOST_DRAWS = 2e8, 60, 1000
 _BINS = 10  # of a continuous column, by its quantiles, for its separation
 
@@ -118,7 +118,7 @@ def _weigh(
     weights: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Set `out` to each draw's weighted mean and median in each cluster, of the `ordered` values."""
+    """Set `out` to the weighted mean and median of `ordered` in each draw and cluster."""
     totals, sums = np.zeros(out.shape[2]), np.zeros(out.shape[2])
     for draw in range(len(clusters)):
         for position, i in enumerate(rows):
@@ -148,7 +148,7 @@ def separation(clustering: Clustering) -> pd.Series:
         used, count = (labels >= 0) & (bins >= 0), clustering.n_clusters
         counts = np.bincount(bins[used] * count + labels[used], minlength=count * (bins.max() + 1))
         counts = counts.reshape(-1, count)[counts.reshape(-1, count).any(axis=1)]
-        n = counts.sum()
+        n = int(counts.sum())
         before = n - (counts.sum(axis=0) ** 2).sum() / max(n, 1)
         after = n - ((counts**2).sum(axis=1) / counts.sum(axis=1)).sum()
         telling = before > 0 and n > len(counts)

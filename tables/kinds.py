@@ -65,7 +65,7 @@ def read_columns(
     since discrete columns are independent within a component.
     """
     names, named = reading.names_of(frame)
-    frame, discrete, reasons, spoilt = frame.copy(deep=False), {}, {}, []
+    frame, discrete, reasons, spoilt = frame.copy(deep=False), {}, {}, list[str]()
     for j, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True)):
         kind = kinds.get(name)
         if dtype.kind in "iuf" and kind in (None, "auto", CONTINUOUS, COUNT):
@@ -202,8 +202,10 @@ def _with_levels(name: str, kind: str, labels: list[Any], ordered: bool = False)
         labels = list(folded)
     if not ordered:
         numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").fillna(np.inf)
-        keys = zip(numbers, (str(label).casefold() for label in labels), map(str, labels))  # noqa: B905
-        labels = [label for _, label in sorted(zip(keys, labels, strict=True), key=lambda p: p[0])]
+        number = dict(zip(labels, numbers, strict=True))
+        labels = sorted(
+            labels, key=lambda label: (number[label], str(label).casefold(), str(label))
+        )
     if kind == BINARY and len(labels) > 2:
         raise ValueError(f"Column '{name}' is to be binary, but holds {list_names(labels)}.")
     return DiscreteColumn(name, BINARY if len(labels) == 2 else kind, tuple(labels))

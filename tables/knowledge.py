@@ -37,8 +37,9 @@ def _by_row(name: str, value: Any, frame: pd.DataFrame) -> pd.DataFrame:
     """A column of `frame` by its name, or values in its order. A pandas index is matched."""
     if isinstance(value, str):
         names, named = reading.names_of(frame)
-        return frame.iloc[:, [names.index(*by_column(name, {value: None}, names, named))]]
-    if np.ndim(value) == 0 and not hasattr(value, "columns"):
+        by_column(name, {value: None}, names, named)
+        return frame.iloc[:, [names.index(value)]]
+    if np.isscalar(value):
         raise TypeError(f"{name} must have an entry for each row or name a column, not {value!r}.")
     given = as_frame(np.array(value, object) if isinstance(value, list | tuple) else value)
     if len(given) != len(frame):

@@ -15,7 +15,6 @@ from parsimix.tables.identifiers import is_identifier
 from parsimix.tables.kinds import CONTINUOUS, IGNORE, Columns, Judge, Kind, read_columns, read_kinds
 from parsimix.tables.knowledge import (
     Knowledge,
-    Limits,
     read_errors,
     read_known,
     read_limits,
@@ -215,7 +214,7 @@ def _examine_columns(
     return spreads, roundings, reasons
 
 
-def _rounding(ordered: np.ndarray, spread: Spread, step: Step, limits: Limits) -> Rounding:
+def _rounding(ordered: np.ndarray, spread: Spread, step: Step, limits: Any) -> Rounding:
     wanted = None if step == "auto" else float(step)
     if np.isinf(limits).all():
         return find_rounding(ordered, spread, wanted)

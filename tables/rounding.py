@@ -79,7 +79,7 @@ def find_rounding(ordered: np.ndarray, spread: Spread, step: float | None) -> Ro
 
 
 def censor(rounding: Rounding, inside: np.ndarray, limits: tuple[float, float]) -> Rounding:
-    """Let the values at `limits` stand for all beyond. `rounding` is of the sorted ones `inside`."""
+    """Let the values at `limits` stand for all beyond. `rounding` is of those `inside`."""
     (low, high), half, levels = limits, rounding.step / 2, rounding.exceptions.copy()
     ends = []
     if np.isfinite(low):  # a value on the grid is rounded to it from inside too

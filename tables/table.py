@@ -378,6 +378,9 @@ class Table:
             new = new.to_frame() if str(new.name) in self.names else new.to_frame().T
         frame = read_frame(new)
         names, named = names_of(frame)
+        if self.named and hasattr(new, "columns") and not named:  # numbers may be names too
+            names = tuple(map(str, frame.columns))
+            named = not set(names).isdisjoint(self.names)
         if self.named and named:
             if absent := sorted(set(self.names) - set(names), key=self.names.index):
                 raise ValueError(

@@ -24,9 +24,12 @@ def repeat_rows(weights: np.ndarray, cells: np.ndarray, copies: str) -> tuple[np
         )
     if whole and total <= MOST_ROWS:
         repeated = rows.repeat(weights.astype(np.int64))
-        plausible = weights[weights > 0].min() <= _LARGEST_LEAST_COUNT
-        if copies == "each" or (plausible and find_copies(cells[repeated]) is None):
-            return repeated, f"Weights are read as counts, of {total:,.0f} rows in all."
+        note = f"Weights are read as counts, of {total:,.0f} rows in all."
+        if find_copies(cells[repeated]) is not None:
+            if copies == "each":
+                return repeated, f"{note} Exact copies may form clusters: see copies='once'."
+        elif copies == "each" or weights[weights > 0].min() <= _LARGEST_LEAST_COUNT:
+            return repeated, note
     chosen = rows.repeat(_round_in_balance(weights / weights.max(), cells))
     note = (
         f"Weights are read as relative, and the rows then tell as much as {len(chosen):,} equal "

@@ -27,6 +27,8 @@ TOGETHER = "test_weights.py::test_weights_a_power_and_precisions_together[VVV]"
 LIGHT_WEIGHTED = "test_weights.py::test_light_sweeps_of_weighted_rows_at_length"
 RATIO = "test_weights.py::test_a_predictive_is_a_ratio_of_evidences[VVV-False]"
 WEIGHTED_CELL = "test_weights.py::test_a_latent_cell_of_a_weighted_row"
+DISCRETE = "test_discrete_exactness.py::test_each_move_alone"
+LOW_RANK = "test_latent_exactness.py::test_each_move_of_a_low_rank_family"
 EVIDENCE = "test_evidence.py::test_every_family_with_a_fixed_prior[13-VVV]"
 OTHER = "test_another_component.py::test_each_move_follows_the_posterior"
 KIND = "test_composition_exactness.py::test_"
@@ -101,7 +103,16 @@ MUTANTS = {
     "walk": ("*/*/hyperparameters", "return new, hyperprior.shape * step", "return new, 0 * step",
              f"{COUPLED}[walk-VVV]"),
     "carry": ("*/*/reversible", "2.0 * gamma(rng, gained)", "gamma(rng, gained)",
-              f"{COUPLED}[walk-VVV]"),
+              "test_coupled_moves.py::test_a_carried_matrix_follows_the_new_prior"),
+    "concentration": ("*/discrete/component", "[which, 0] * math.log(value)",
+                      "[which, 0] * math.log(value) * 3", f"{DISCRETE}[blocked-unknown]"),
+    "own_level": ("*/discrete/component", "(sums[b] - own))", "sums[b])",
+                  f"{DISCRETE}[collapsed-unknown]"),
+    "classes": ("*/discrete/component", "ties / (end - first)", "1.0", f"{DISCRETE}[births-known]"),
+    "stretch": ("*/low_rank/parameters", "0.5 * n + g.strength_shape", "0.5 * n + 1.0",
+                f"{LOW_RANK}[LRE-collapsed]"),
+    "error": ("*/gaussian/cells", "0.0, pull / precision", "0.0, 4 * pull / precision",
+              "test_latent_exactness.py::test_errors_beside_a_censored_and_a_missing_cell[VVV]"),
     "held": ("coupled/chain", " + s.prior[s.K :].sum()", "", f"{COUPLED}[held-VVV]"),
     "nudge": ("../numerics/wishart", "+ 2.0 * enters", "+ enters", f"{COUPLED}[nudges-VVV]"),
 }
@@ -110,7 +121,8 @@ MUTANTS = {
 
 def is_caught(file, right, wrong, test):
     with tempfile.TemporaryDirectory() as folder:
-        (path,) = (copy_package(folder) / "samplers").glob(f"{file}.py")
+        paths = (copy_package(folder) / "samplers").glob(f"{file}.py")
+        (path,) = (path for path in paths if right in path.read_text(encoding="utf-8"))
         text = path.read_text(encoding="utf-8")
         assert text.count(right) == 1, f"{right!r} must stand once in {path.name}"
         path.write_text(text.replace(right, wrong), encoding="utf-8")

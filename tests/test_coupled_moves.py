@@ -6,13 +6,17 @@ Enumeration holds the plain sampler. Weighing its draws by the further terms giv
 import numpy as np
 import pytest
 from coupled import X, Y, assert_mean, batch_means, of_row
-from enumeration import events
+from enumeration import LARGEST_Z, events
+from scipy import stats
 
 import parsimix as px
 from parsimix.models.components.covariances import assemble, part_dims
 from parsimix.models.mixture import specify
+from parsimix.numerics.band import from_band
+from parsimix.numerics.stacks import roots_of
 from parsimix.samplers import engine, export
 from parsimix.samplers.chain import Chain
+from parsimix.samplers.components.gaussian import reversible
 from parsimix.samplers.coupled.chain import CoupledChain
 from parsimix.samplers.coupled.target import Target
 from parsimix.samplers.rows import Rows
@@ -151,3 +155,19 @@ def test_more_clusters_than_slots_on_offer():
 def test_missing_and_rounded_cells(terms):
     x = np.where(X[2, 1] == X, np.nan, X)
     assert_exact(specify(x, "VVV", resolution=[0.8, 0]), 2400, terms)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("old, new", [(4.0, 9.0), (9.0, 4.0)])
+def test_a_carried_matrix_follows_the_new_prior(old, new):
+    chain, rng = warm_chain(specify(X, "VVV", resolution=0), 0), np.random.default_rng(0)
+    g, before, found = chain.component, np.diag([2.0, 0.5]), []
+    g.prior.dof, g.prior.scale[:, 0] = new, [3.0, 7.0]
+    for root in roots_of(stats.invwishart(old, before).rvs(2000, rng)):
+        g.matrix_roots[0] = root
+        reversible._carry_matrix(g, rng, 0, old, roots_of(before[None])[0])
+        found.append(from_band(g.matrix_roots[0]))
+    precisions = np.mean([root.T @ root for root in found], axis=0) * np.sqrt(
+        np.outer([3, 7], [3, 7])
+    )
+    assert abs(precisions - new * np.eye(2)).max() < LARGEST_Z * np.sqrt(2 * new / 2000)

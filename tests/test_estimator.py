@@ -14,7 +14,12 @@ import parsimix as px
 X, TRUTH = blobs([[0, 0], [9, 0], [0, 9]])
 
 
-@parametrize_with_checks([px.ParsimixMixture("VVV", draws=15, tune=5, chains=2, cores=1)])
+@parametrize_with_checks(
+    [px.ParsimixMixture("VVV", draws=15, tune=5, chains=2, cores=1)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "it shuffles the rows, which alters draws"
+    },
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -66,5 +71,5 @@ def test_resolution_may_be_keyed_by_integer_names(data, key):
 def test_a_frame_is_read_as_fit_reads_it():
     dated = pl.DataFrame({"a": X[:, 0]}).with_columns(day=pl.int_range(len(X)).cast(pl.Date))
     for data in (dated, pd.DataFrame({"a": X[:, 0], "day": "2021_001"})):
-        with pytest.raises(TypeError, match="'day'"):
-            px.ParsimixMixture().fit(data)
+        with pytest.warns(UserWarning, match="set aside: 'day'"):
+            assert px.ParsimixMixture("VII", draws=20).fit(data).predict(data).shape == (len(X),)

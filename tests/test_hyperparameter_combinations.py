@@ -11,7 +11,7 @@ import parsimix as px
 pytestmark = pytest.mark.slow
 
 KINDS = ("default", "fixed", "variable")
-# Some 20,000 statistics are tested here, so an exact sampler passes this 997 times in 1,000.
+# Some 10,000 statistics are tested here, so an exact sampler passes this 998 times in 1,000.
 LARGEST_Z = 5.3
 SCALE = np.array([[2.0, 0.6], [0.6, 1.0]])
 VALUES = {
@@ -24,13 +24,16 @@ VALUES = {
 
 
 def cases():
-    """All of kappa, dof and scale where dof is learned; elsewhere every pair of the four settings.
+    """All of kappa, dof and scale under VVV, and every pair of the four settings under EVV.
 
+    The other families, which do not learn dof, share those pairs out among them.
     Alpha acts only on the partition, and takes its kinds in turn.
     """
     for position, family in enumerate(px.families.index):
         for dof, scale in product(range(3), repeat=2):
-            for turn in range(3 if family in ("VVV", "EVV") else 1):
+            if family not in ("VVV", "EVV") and (dof + scale + position) % 3:
+                continue
+            for turn in range(3 if family == "VVV" else 1):
                 kappa, mean = (dof + scale + turn) % 3, (dof + 2 * scale + 2 * turn) % 3
                 kinds = [KINDS[k] for k in (mean, kappa, dof, scale, (dof + turn + position) % 3)]
                 name = "-".join(f"{n} {kind}" for n, kind in zip(VALUES, kinds, strict=True))

@@ -120,7 +120,7 @@ def test_log_sums_match_scipy_over_many_patterns_and_blocks():
         seen = ~np.isnan(rows[i])
         a, b, c = (
             multivariate_normal.pdf(rows[i, seen], mean[seen], covariance[seen][:, seen])
-            for mean, covariance in zip(*gaussians, strict=True)
+            for mean, covariance in zip(*gaussians[:2], strict=True)
         )
         np.testing.assert_allclose(result[:, i], np.log([0.2 * a + 0.5 * c, 0.3 * b]))
 

@@ -108,7 +108,7 @@ class TestReading:
 
     def test_booleans_are_zero_and_one(self):
         data = pd.DataFrame({"a": [True, False, True], "b": pd.array([False, None, True])})
-        assert_array_equal(read_table(data).values, [[1, 0], [0, np.nan], [1, 1]])
+        assert_array_equal(read_table(data).codes, [[1, 0], [0, np.nan], [1, 1]])
 
     def test_names_and_index_are_kept_and_the_input_is_untouched(self):
         data = pd.DataFrame(normal(5, 4), list("vwxyz"), ["<b>$/é", " a ", 2020, ("p", 1)])
@@ -137,12 +137,8 @@ class TestReading:
             (sparse.csr_array(B), TypeError, "toarray"),
             ("data.csv", TypeError, "read_csv"),
             (None, TypeError, "NoneType"),
-            (FRAME.assign(c="2021_001"), TypeError, "'c'.*'2021_001'"),
-            (np.array([b"1_0", b"2_0"]), TypeError, "'x0'.*'1_0'"),
+            (np.array([b"1_0", b"2_0", b"3_0"]), ValueError, "No column is left.*identifiers"),
             (FRAME.assign(c="1,5"), TypeError, "'c'.*'1,5'"),
-            (FRAME.assign(c=pd.Categorical([1, 2] * 150)), TypeError, "'c' .categories"),
-            (FRAME.assign(c=pd.Timedelta(1)), TypeError, "'c' .dates"),
-            (FRAME.assign(c="x", d=pd.Timestamp(0)), TypeError, "'c'.*'d' .dates.*select_dtypes"),
         ],
     )
     def test_errors_name_the_cause(self, data, error, message):
@@ -161,18 +157,14 @@ class TestReading:
             ["yes", "no"] * 150,
         ],
     )
-    def test_polars_and_arrow_are_refused_as_pandas_is(self, column):
+    def test_polars_and_arrow_are_read_as_pandas_is(self, column):
         frame = FRAME.assign(c=column)
-        with pytest.raises(TypeError) as expected:
-            read_table(frame)
-        arrow = pa.table(frame)
+        expected, arrow = read_table(frame), pa.table(frame)
+        assert expected.kinds.get("c") == "binary" or expected.set_aside == {"c": "dates or times"}
         for table in (pl.from_pandas(frame), arrow, arrow.to_pandas(types_mapper=pd.ArrowDtype)):
-            with pytest.raises(TypeError) as found:
-                read_table(table)
-            assert str(found.value) == str(expected.value)
-            np.testing.assert_array_equal(read_table(FRAME).match(table), B)
-        with pytest.raises(TypeError, match="do not hold numbers"):
-            read_table(pl.from_pandas(frame)["c"])
+            found = read_table(table)
+            assert (found.discrete, found.set_aside) == (expected.discrete, expected.set_aside)
+            np.testing.assert_array_equal(read_table(FRAME).match(table).values, B)
 
     def test_nulls_of_polars_and_arrow_are_missing(self):
         columns = {"i": [1, None, 4], "b": [True, None, False], "d": [Decimal(2), Decimal(1), None]}
@@ -359,7 +351,7 @@ class TestRounding:
             assert upper[counts == count].min() >= lower[counts == count + 1].max() - 1e-12
 
     @pytest.mark.parametrize("resolution", ["auto", 1])
-    @pytest.mark.parametrize("data", [RATINGS, RATINGS > 3])
+    @pytest.mark.parametrize("data", [RATINGS, 1 * (RATINGS > 3)])
     def test_the_ends_of_a_rating_scale_are_open(self, data, resolution):
         table = read_table(data, resolution)
         lower, upper = table.bounds()
@@ -448,19 +440,19 @@ class TestNewRows:
         return read_setting_aside(FRAME.assign(c=1.0)[["a", "c", "b"]])
 
     def test_names_are_matched_and_other_columns_ignored(self, table):
-        assert_array_equal(table.match(FRAME[["b", "a"]].assign(text="t")), B)
-        assert_array_equal(table.match(FRAME.iloc[3][::-1]), B[[3]])
-        assert_array_equal(table.match({"b": [2], "a": [np.nan]}), [[np.nan, 2]])
+        assert_array_equal(table.match(FRAME[["b", "a"]].assign(text="t")).values, B)
+        assert_array_equal(table.match(FRAME.iloc[3][::-1]).values, B[[3]])
+        assert_array_equal(table.match({"b": [2], "a": [np.nan]}).values, [[np.nan, 2]])
 
     def test_numbers_as_names_are_matched_too(self):
         data = pd.DataFrame(B)
-        assert_array_equal(read_table(data[[1, 0]]).match(data), B[:, ::-1])
+        assert_array_equal(read_table(data[[1, 0]]).match(data).values, B[:, ::-1])
 
     def test_unnamed_rows_are_matched_by_input_position(self, table):
-        assert_array_equal(table.match([[1, 2, 3], [4, 5, 6]]), [[1, 3], [4, 6]])
-        assert_array_equal(table.match([1, 2, 3]), [[1, 3]])
-        assert_array_equal(read_table(B).match(FRAME[["b", "a"]]), B[:, ::-1])
-        assert_array_equal(read_table(B[:, 0]).match([1, 2]), [[1], [2]])
+        assert_array_equal(table.match([[1, 2, 3], [4, 5, 6]]).values, [[1, 3], [4, 6]])
+        assert_array_equal(table.match([1, 2, 3]).values, [[1, 3]])
+        assert_array_equal(read_table(B).match(FRAME[["b", "a"]]).values, B[:, ::-1])
+        assert_array_equal(read_table(B[:, 0]).match([1, 2]).values, [[1], [2]])
 
     @pytest.mark.parametrize(
         ("new", "message"),
@@ -502,7 +494,7 @@ class TestProperties:
         assert np.all(np.isfinite(table.center) & np.isfinite(table.scale) & (table.scale > 0))
         lower, upper = table.bounds() or (table.values, table.values)
         assert np.all(np.isnan(table.values) | ((lower <= table.values) & (table.values <= upper)))
-        assert_array_equal(table.match(data), table.values)
+        assert_array_equal(table.match(data).values, table.values)
         assert_array_equal(read_table(table.frame).bounds(), table.bounds())
 
     @quick

@@ -4,7 +4,7 @@ Each column is a tree whose nodes share out probability among their branches, by
 distribution that is centred on the whole table. A column's *concentration* multiplies the shapes.
 
 - A categorical or binary column has one node, with a branch for each level.
-- An ordinal one is halved again and again, with shapes that grow as the square of the depth, so that
+- An ordinal one is halved again and again, with shapes that grow as the square of the depth, so
   neighbouring levels rise and fall together: a Pólya tree (Lavine 1992).
 - A count is negative binomial. One node gives its odds, and its *dispersion* is shared.
 - Known labels have one node, and each component takes the branch of greatest mass as its class.
@@ -198,7 +198,7 @@ class Rates(NamedTuple):
         return self.rates, squares
 
     def contrasts(self) -> ndarray:
-        """The nats a row that each component saves on the table's own rates, but for known labels."""
+        """The nats a row that each component saves on the table's rates, known labels aside."""
         trees, counts = self.trees, self.trees.first_rate[self.trees.counts]
         terms = rel_entr(self.rates, trees.overall)
         own, usual = (

@@ -1,4 +1,4 @@
-"""Whole components in NumPy arrays: a Gaussian for the continuous columns, and rates for the rest."""
+"""Whole components in NumPy arrays: Gaussians for continuous columns, and rates for the rest."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Stack(NamedTuple):
 
         spreads = first("noise", "variances", "covariances")
         gaussians = Gaussians(first("means"), spreads, get("loadings"))
-        return cls(gaussians, trees and Rates(trees, first("rates"), first("dispersion")))
+        return cls(gaussians, Rates(trees, first("rates"), first("dispersion")) if trees else None)
 
     @classmethod
     def of_draw(cls, draw: Mapping[str, ndarray], trees: Trees | None) -> Stack:

@@ -1,7 +1,6 @@
 """From one draw's components to its clusters. It reads the draw, and has no effect on sampling."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -15,7 +14,7 @@ from parsimix.models.mixture import Mixture
 from parsimix.numerics import entry, kernel
 from parsimix.numerics.stacks import Gaussians, roots_of
 
-_MOST_AXES = 12  # among more, any two tiles of one group seem apart
+_MOST_AXES = 10  # among more, any two tiles of one group seem apart
 _BOX_SIDE = 6.0  # in deviations, which is about the range of a thousand rows
 
 
@@ -61,11 +60,13 @@ class Grouping:
         _group(g, sizes, means, roots, self.merge, self.outliers, log_volume)
         return g.group_of[:count].copy()
 
-    def group_gaussians(self, sizes: ndarray, gaussians: Gaussians, *discrete: Any) -> ndarray:
+    def group_gaussians(
+        self, sizes: ndarray, gaussians: Gaussians, rates: Rates | None, classes: ndarray | None
+    ) -> ndarray:
         """The same for a stack. With loadings, it is judged along the mixture's principal axes."""
         means, spreads, loadings = gaussians
         if loadings is None:
-            return self.group(sizes, means, roots_of(spreads), *discrete)
+            return self.group(sizes, means, roots_of(spreads), rates, classes)
         (count, d, rank), shares, sds = loadings.shape, sizes / sizes.sum(), np.sqrt(spreads[0])
         means, loadings = (means - shares @ means) / sds, loadings.mT / sds
         parts = np.sqrt(shares)[:, None, None] * np.concatenate([means[:, None], loadings], axis=1)
@@ -75,7 +76,7 @@ class Grouping:
         means, loadings = means @ axes.T, loadings @ axes.T
         roots = roots_of(loadings.mT @ loadings + np.eye(len(axes)))
         log_volume = np.log(_BOX_SIDE * np.sqrt(variances[: len(axes)] + 1)).sum()
-        return self.group(sizes, means, roots, *discrete, log_volume=log_volume)
+        return self.group(sizes, means, roots, rates, classes, log_volume)
 
 
 def grouping_of(mixture: Mixture) -> Grouping | None:

@@ -69,7 +69,7 @@ class Components(NamedTuple):
         return _RowDensities(self, False)(recorded, *self.tensors.values())
 
     def log_given(self, labels: Any, complete: Any) -> Any:
-        """Each row's density in its own component. It has a gradient if that is a plain Gaussian."""
+        """Each row's density in its own component. Only a plain Gaussian's has a gradient."""
         if self.trees or "loadings" in self.tensors:
             return _RowDensities(self, True)(complete, *self.tensors.values(), labels)
         return log_density(complete - self.tensors["means"][labels], self.factors, labels)
@@ -86,11 +86,11 @@ def _draw_codes(trees: Trees, rates: Any, dispersion: Any) -> Any:
     below = shares.cumsum(axis=1)
     below -= (below - shares)[:, first[column]]
     passed = below <= pm.Uniform.dist(shape=(rates.shape[0], len(first)))[:, column]
-    passed = passed.cumsum(axis=1)[:, trees.first_rate[1:] - 1].astype("float64")
+    passed = passed.astype("float64").cumsum(axis=1)[:, trees.first_rate[1:] - 1]
     codes = pt.minimum(pt.concatenate([passed[:, :1], pt.diff(passed, axis=1)], axis=1), widths - 1)
     if not len(trees.counts):
         return codes
-    means = pm.Gamma.dist(1 / dispersion, scale=dispersion * rates[:, first[trees.counts]] + 1e-300)
+    means = pm.Gamma.dist(1 / dispersion, 1 / (dispersion * rates[:, first[trees.counts]] + 1e-200))
     return codes[:, trees.counts].set(pm.Poisson.dist(pt.minimum(means, 1e15)))
 
 

@@ -15,7 +15,7 @@ from parsimix.numerics.tiles import to_tiles
 from parsimix.samplers import engine, export
 from parsimix.samplers.birth_proposals import tune_pair_births
 from parsimix.samplers.chain import Chain
-from parsimix.samplers.components.gaussian.costs import scores_tiles_exactly
+from parsimix.samplers.components.low_rank.export import present_gaussians
 from parsimix.samplers.hyperpriors import StandaloneHyperpriors
 from parsimix.samplers.iteration import Moves
 from parsimix.samplers.observations import Intervals
@@ -43,12 +43,11 @@ def simulate_jointly(
     rows, (n_runs, n_slots) = Rows(mixture), starts["weights"].shape
     chain = Chain(priors.start(priors.initial_point)[0] if priors else mixture, rows, rng, n_slots)
     warm_up(chain, 0)
-    everything = Moves(
-        split_merges=2, split_period=1, reallocations=1, births=4, blocked_sweep=True
-    )
-    everything.collapsed_rows = rows.n * mixture.family.conjugate
+    allowed, everything = chain.costs(rows.n), Moves(split_period=1, births=4, blocked_sweep=True)
+    everything.split_merges, everything.reallocations = 2 * allowed.splits, allowed.splits
+    everything.collapsed_rows = rows.n * allowed.conjugate
     everything.cell_period = recorder is not None
-    if scores_tiles_exactly(mixture.family):  # a mass of 1.6 parts clusters of a few rows evenly
+    if allowed.exact_tiles:  # a mass of 1.6 parts clusters of a few rows evenly
         everything.light_sweeps, everything.light_mass, everything.pair_births = 1, 1.6, 2
         tune_pair_births(chain)
     chain.follow(moves or everything)
@@ -75,6 +74,12 @@ def simulate_jointly(
 def _new_data(chain: Chain) -> np.ndarray:
     """Means are drawn afresh with the rows, since the two would otherwise pin each other."""
     g, labels, d = chain.component, chain.clusters.labels[: chain.rows.n], chain.rows.d
+    if g.family.low_rank:
+        centred = present_gaussians(g, chain.n_clusters)._replace(
+            means=np.zeros((chain.n_clusters, d))
+        )
+        means = centred.sample(np.arange(chain.n_clusters), chain.rng) / g.prior.kappa**0.5
+        return g.prior.mean + means[labels] + centred.sample(labels, chain.rng)
     noise = chain.rng.standard_normal((chain.n_clusters, d, 1))[labels] / g.prior.kappa**0.5
     noise, roots = noise + chain.rng.standard_normal(noise.shape), g.roots[labels]
     gaps = noise / roots if g.family.diagonal else np.linalg.solve(from_band(roots), noise)

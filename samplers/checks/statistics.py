@@ -93,6 +93,7 @@ def _compared(mixture: Mixture) -> list[str]:
     """The mixture's own variables that are compared directly. Rotations show in the covariances."""
     parts = [name for name in part_dims(mixture.family) if not name.startswith("rotation")]
     whole = "variances" if mixture.family.diagonal else "covariances"
+    whole = "noise" if mixture.family.low_rank else whole
     return list(dict.fromkeys(["K", "entropy", "sizes", "weights", "means", whole, *parts]))
 
 
@@ -145,9 +146,19 @@ def _statistics(
 
 def _covariances(found: dict[str, np.ndarray], labels: np.ndarray) -> np.ndarray:
     draw = np.arange(len(labels))[:, None]
+    if "noise" in found:
+        loadings = found["loadings"]
+        loadings = loadings[draw, labels] if loadings.ndim == 4 else loadings[draw + 0 * labels]
+        noise = found["noise"][:, None, None] * np.eye(loadings.shape[2])
+        return _conditioned(loadings @ loadings.mT + noise)
     if "variances" in found:
         return found["variances"][draw, labels][..., None] * np.eye(found["x"].shape[-1])
     return found["covariances"][draw, labels]
+
+
+def _conditioned(matrices: np.ndarray) -> np.ndarray:
+    """A factor from the far tail of its prior would leave them singular but for rounding."""
+    return matrices * (1 + 1e-12 * np.eye(matrices.shape[-1]))
 
 
 def _distances(gaps: np.ndarray, covariances: np.ndarray) -> np.ndarray:

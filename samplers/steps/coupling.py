@@ -43,7 +43,7 @@ class Coupling:
         self._theirs = {}
         for variable, axes in indexed_by_component(model, mark).items() if by_row or whole else ():
             self._theirs[model.rvs_to_values[variable].name] = axes
-        self._ours = {mark.prefix + name: [0] for name in own_variables(family)}
+        self._ours = {mark.prefix + name: [0] for name in own_variables(family) & {*mark.free}}
         self._names = [term.variable.name for term in terms]
         self._each = PointFunction(model, [term.logp.sum() for term in terms], once=True)
 

@@ -77,8 +77,8 @@ class ClusterParameters:
         if self._rates:
             (rates, squares), first = self._rates.moments(), self._rates.trees.first_rate
             for j, column in enumerate(table.answers):
-                x = np.ones(1) if column.kind == COUNT else column.numbers
-                x, own = np.nan if x is None else x, slice(*first[j : j + 2])
+                x, own = column.numbers, slice(*first[j : j + 2])
+                x = np.array(1.0 if column.kind == COUNT else np.nan) if x is None else x
                 means.append((rates[:, own] * x).sum(axis=1))
                 variances.append((squares[:, own] * x**2).sum(axis=1) - means[-1] ** 2)
         order = [table.names.index(name) for name in table.kinds]

@@ -87,7 +87,7 @@ def _plot_shares(ax: Axes, estimates: pd.DataFrame, column: DiscreteColumn) -> N
             kept = np.sort(order[:_MOST_LEVELS])
             values = np.vstack([values[kept], values[order[_MOST_LEVELS:]].sum(axis=0)])
             names = [*(names[j] for j in kept), "other"]
-        shades, listed = plt.get_cmap("Set2")(range(len(names))), np.arange(len(names))
+        shades, listed = plt.get_cmap("Set2")(range(len(names))), np.arange(len(names), dtype=float)
     starts = values.cumsum(axis=0) - values
     bars = [
         ax.barh(shares.index, width, 0.75, start, color=shade)

@@ -35,7 +35,7 @@ def bin_cells(trees: Trees, codes: ndarray) -> tuple[ndarray, ndarray, ndarray]:
     for j, (column, cells) in enumerate(zip(trees.columns, codes.T, strict=True)):
         own = np.arange(len(column.levels)) if column.levels else np.unique(cells[cells >= 0])
         bins[:, j] = sum(map(len, values)) + own.searchsorted(cells)
-        values.append(own)
+        values.append(own.astype(float))
     first_bin = np.cumsum([*map(len, values)])
     bins[np.isnan(codes)] = first_bin[-1]
     return bins, first_bin, np.concatenate(values)

@@ -1,11 +1,12 @@
 """Gibbs updates of a mixture of factor analysers, given the partition.
 
-With its mean integrated out, a cluster's rows say as much of its covariance as that many independent
-draws from it would, once they are centred on the right point. Each such row draws its factors, and
-loadings and noise are then a conjugate regression on those.
+With its mean integrated out, a cluster's rows say as much of its covariance as so many independent
+draws would, once they are centred on the right point. Each such row draws its factors, and loadings
+and noise are then a conjugate regression on those.
 """
 
 import math
+from typing import Any
 
 from numpy import ndarray
 from numpy.random import Generator
@@ -155,7 +156,7 @@ def _draw_kappa(g: LowRankState, rng: Generator, K: int) -> None:
 
 
 @kernel
-def update(g: LowRankState, rng: Generator, clusters: Clusters, first: bool) -> None:
+def update(g: LowRankState, rng: Generator, clusters: Any, first: bool) -> None:
     K, n = clusters.K, clusters.data.n
     sets, g.log_ratio = K if g.own else 1, 0.0
     _regress(g, rng, clusters, sets)
@@ -176,7 +177,7 @@ def update(g: LowRankState, rng: Generator, clusters: Clusters, first: bool) -> 
 
 @kernel
 def propose(g: LowRankState, rng: Generator, k: int, fresh: bool) -> float:
-    """A cluster of one row draws its own loadings from the prior, which `log_evidence` leaves out."""
+    """A lone row draws its own loadings from the prior, which `log_evidence` leaves out."""
     if g.own and fresh and g.sizes[k] == 1.0:
         for h in range(g.loadings.shape[1]):
             g.strengths[k, h] = g.strength_scale / gamma(rng, g.strength_shape)

@@ -20,7 +20,7 @@ from parsimix.samplers.components.interface import Statistics
 
 
 class LowRankState(Statistics):
-    """A cluster's statistics hold for its present covariance, and are counted again with a new one."""
+    """Statistics hold for the present covariances, and are counted again with new ones."""
 
     d: int
     own: bool  # whether each cluster has a set
