@@ -485,7 +485,7 @@ class Fit:
         """Give the posterior of each missing cell, indexed by its row label and column name.
 
         The columns are ``estimate`` (the mean), ``sd``, and ``lower`` and ``upper``, which bound an
-        equal-tailed interval of probability `prob` (default 0.9). Discrete cells count as in `means`.
+        equal-tailed interval of probability `prob` (default 0.9). Levels count as in `means`.
         """
         return impute(self._clustering.draws, self.mixture.table, prob).drop(columns="likeliest")
 

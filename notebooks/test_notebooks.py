@@ -37,5 +37,10 @@ def test_runs(path: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> No
     monkeypatch.delenv("MPLBACKEND", raising=False)  # the kernel then draws figures inline
     notebook = nbformat.read(path, as_version=4)
     stored = count_figures(notebook)
+    for cell in code_cells(notebook):  # the paper's protocol would take a quarter of an hour
+        cell.source = cell.source.replace(
+            '"chains": 10, "draws": 2000', '"chains": 2, "draws": 200'
+        )
+        cell.source = cell.source.replace('"chains": 4, "draws": 150', '"chains": 1, "draws": 60')
     NotebookClient(notebook, timeout=1200, resources={"metadata": {"path": tmp_path}}).execute()
     assert count_figures(notebook) == stored

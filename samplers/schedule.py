@@ -13,6 +13,7 @@ from parsimix.samplers.rows import Rows
 
 _SHORTEST_DRAW = 1.1e5  # a draw does enough to outweigh its own recording
 _LONGEST_DRAW = 1e7  # so that a few hundred take seconds
+_WIDE_SHARE = 0.5  # of the work, for splits and merges, which seldom pass among many columns
 _LONGEST_CELL_PERIOD = 6  # which a short chain still sees a few times
 _MOST_COLLAPSED_SWEEPS = 8  # in an iteration; by then the hyperparameters hold them back
 
@@ -61,7 +62,7 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool, full: bool) -
     clinging, collapsed_rows = cost.own_parameters * k / n, 0
     if cost.conjugate and clinging > 0.5:
         collapsed_rows = int(n * min(1.0, clinging / 8)) + 1
-        if cost.exact_tiles:
+        if cost.exact_tiles and not cost.wide:
             affordable = 2 * (base + cells) / cost.collapsed_row
             collapsed_rows = int(np.clip(affordable, n, n * _MOST_COLLAPSED_SWEEPS))
     base += collapsed_rows * cost.collapsed_row
@@ -76,12 +77,14 @@ def plan(cost: Costs, n: int, k: int, rows: Rows, searching: bool, full: bool) -
     least = 0.5 if collapsed_rows else 0.15
     most = np.clip(cost.own_parameters / 10, 0.5, 1.5)  # with few, births do much of their work
     share = 3.0 if searching else np.clip(2 * cost.split_merge / base, least, most)
+    share = min(share, _WIDE_SHARE) if cost.wide and not searching else share
     period = 1 if searching else 4
     attempts = int(np.clip(round(period * share * base / cost.split_merge), period, 4 * k * k))
     # The barriers between modes grow with a cluster's parameters, and with few rows a jump passes.
     share = np.clip(cost.own_parameters / 125, 0.03, 0.25 if collapsed_rows else 0.1)
     if full:  # no split can lead from one mode to another
         share = np.clip(cost.reallocation / base, 0.3, 2.0)
+    share = min(share, _WIDE_SHARE / 5) if cost.wide and not full else share
     reallocations = share * (base + cells) / cost.reallocation
     if not cost.splits:
         attempts, reallocations = 0, 0.0

@@ -1,7 +1,7 @@
 """The rank of the low-rank families: how many factors the rows show within their groups.
 
-Groups that lie apart look like further factors, and a factor costs a model less than a mean does. So
-a rank that counted them would let one Gaussian stand for them all.
+Groups that lie apart look like further factors, and a factor costs a model less than a mean does.
+So a rank that counted them would let one Gaussian stand for them all.
 """
 
 from dataclasses import replace

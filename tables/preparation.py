@@ -41,8 +41,8 @@ def read_table(
 ) -> Table:
     """Check data, set useless columns aside with a warning, and find its scaling and rounding.
 
-    The arguments are those of `fit`; with `are_related`, numbers may be discrete (see `read_columns`).
-    A Table is returned as it is. A TypeError or ValueError names the cause and the way out.
+    The arguments are those of `fit`. With `are_related`, numbers may be discrete, as in
+    `read_columns`. A Table is returned as it is. A TypeError or ValueError names the cause.
     """
     if not isinstance(copies, str) or copies not in ("once", "each"):
         raise ValueError(f"copies must be 'once' or 'each', not {copies!r}.")

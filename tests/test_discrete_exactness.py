@@ -1,4 +1,4 @@
-"""Discrete columns and known labels against all partitions of six rows, under the default priors."""
+"""Discrete columns and known labels against all partitions of six rows, under default priors."""
 
 from functools import cache
 

@@ -39,7 +39,7 @@ def survey():
     return frame.mask(rng.random(frame.shape) < 0.04)
 
 
-def factored(own, n=150, d=44):
+def factored(own, n=400, d=60):
     rng, z = np.random.default_rng(1), np.arange(n) % 2
     loadings = rng.normal(size=(2, d, 2))[z * own]
     means = np.zeros((2, d)) if own else 1.5 * rng.normal(size=(2, d))

@@ -45,7 +45,7 @@ def plot_profiles(clustering: Clustering, wanted: Any, prob: float, axes: Any) -
             _plot_points(ax, own, column, name in table.transforms and name not in table.limits)
         else:
             _plot_shares(ax, own["estimate"].unstack(sort=False), column)
-        ax.set_title(short(name, 30), loc="left", fontsize=10, weight="bold", parse_math=False)
+        ax.set_title(short(name, 26), loc="left", fontsize=10, weight="bold", parse_math=False)
         leading = position % axes.shape[1] == 0
         ax.set_yticks(range(count), ticks if leading else [""] * count)
         ax.set(ylim=(count - 0.5, -0.5), ylabel="cluster" * leading)

@@ -1,5 +1,6 @@
 """Plots in the space of the data: clusters, uncertainty and predictive density."""
 
+import textwrap
 from itertools import product
 from typing import Any
 
@@ -17,7 +18,7 @@ from parsimix.summaries.plots.outlines import curve
 from parsimix.summaries.plots.parts import COLOURS, Scene, marker, single_axes, write_number
 from parsimix.summaries.predictive import Predictive, continuous, marginal_band, plotting_range
 
-_MAX_LEGEND, _MOST_NARROW = 8, 20
+_MAX_LEGEND, _MOST_NARROW, _LABEL_WIDTH = 8, 20, 26
 _CONTOUR_MASSES = (0.95, 0.8, 0.5)
 
 
@@ -161,6 +162,8 @@ def _plot_pairs(scene: Scene, columns: list[int], axes: Any) -> np.ndarray:
             continue
         _plot_pair(scene, [columns[place], columns[row + 1]], ax, 0.5 * scene.point_area)
         ax.label_outer()
+        for label in (ax.xaxis.label, ax.yaxis.label):
+            label.set_text(textwrap.fill(label.get_text(), _LABEL_WIDTH))
     scene.note_omissions(axes[0, 0], columns)
     if _has_legend(scene):
         handles = _legend_handles(scene, points=True)
