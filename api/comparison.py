@@ -14,7 +14,7 @@ from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.result import Fit, checked, fit_of
 from parsimix.samplers.progress import progress_bar
 from parsimix.selection.automatic import eligible_families
-from parsimix.selection.factors import with_counted_rank
+from parsimix.selection.factors import ready_for_factors, with_nearer_outliers
 from parsimix.selection.ranking import fit_models, rank
 from parsimix.tables.knowledge import Knowledge
 
@@ -131,9 +131,11 @@ def compare(
         chosen = eligible_families(bases[0])
     else:
         named = (
-            with_counted_rank(specify(table, name)).family for name in _listed("families", families)
+            ready_for_factors(specify(table, name)).family for name in _listed("families", families)
         )
         chosen = list(dict.fromkeys(named))
+    if any(family.low_rank for family in chosen):
+        bases = [*map(with_nearer_outliers, bases)]
     mixtures = [replace(base, family=family) for base in bases for family in chosen]
     for mixture in mixtures:
         mixture.check()

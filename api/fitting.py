@@ -10,7 +10,7 @@ from parsimix.models.partitions.prior import PartitionPrior
 from parsimix.result import Fit, checked, fit_of
 from parsimix.samplers.run import check_memory
 from parsimix.selection.automatic import choose_family
-from parsimix.selection.factors import are_related, with_counted_rank
+from parsimix.selection.factors import are_related, ready_for_factors
 from parsimix.selection.scales import choose_transforms
 from parsimix.selection.stopping import sample_groups
 from parsimix.summaries.clusters.clustering import Clustering
@@ -133,11 +133,11 @@ def fit(
     if transform is not None:
         table = mixture.table.transformed(choose_transforms(mixture.table, transform))
         mixture = replace(mixture, table=table)
-    mixture = with_counted_rank(mixture)
+    mixture = ready_for_factors(mixture)
     check_memory(mixture, chains, draws or 1)
     ranking = None
     if automatic and mixture.table.columns:
         chosen, ranking = choose_family(mixture, executor, progressbar)
-        mixture = replace(mixture, family=chosen)
+        mixture = ready_for_factors(replace(mixture, family=chosen))
     groups, interrupted = sample_groups(mixture, settings, draws, progressbar)
     return checked(fit_of(Clustering(mixture, groups), settings, ranking, interrupted))

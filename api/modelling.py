@@ -14,7 +14,7 @@ from parsimix.models.pymc_model import add_mixture
 from parsimix.models.variables import breaks_sticks, names
 from parsimix.samplers.run import check_memory
 from parsimix.samplers.steps.truncation import choose_truncation, pilot_k, warn_of_large_trace
-from parsimix.selection.factors import with_counted_rank
+from parsimix.selection.factors import ready_for_factors
 from parsimix.tables.knowledge import Knowledge
 from parsimix.tables.reading import list_names
 
@@ -102,7 +102,7 @@ def mixture_model(
         knowledge=knowledge,
         rank=rank,
     )
-    mixture = with_counted_rank(mixture)
+    mixture = ready_for_factors(mixture)
     check_memory(mixture, chains=1, draws=1)
     if truncation is None:
         truncation = choose_truncation(mixture, pilot_k(mixture) if fixed else _UNSEEN_K)

@@ -22,7 +22,7 @@ from parsimix.samplers.progress import progress_bar
 from parsimix.samplers.rows import Rows
 from parsimix.samplers.run import Run, check_memory
 from parsimix.selection.evidence import transforms_jacobian
-from parsimix.selection.factors import count_factors
+from parsimix.selection.factors import count_factors, with_nearer_outliers
 from parsimix.selection.score import average, score_draws
 from parsimix.selection.series import run_all
 
@@ -89,6 +89,8 @@ def choose_family(
     families = sorted(
         eligible_families(mixture), key=lambda f: (f.low_rank, f.own_loadings, f.n_parameters(3, 6))
     )
+    if families[-1].low_rank:
+        mixture = with_nearer_outliers(mixture)
     if mixture.shape[0] > _MOST_ROWS:
         rows = np.random.default_rng(0).permutation(mixture.shape[0])[:_MOST_ROWS]
         mixture = replace(mixture, table=mixture.table.take(rows))

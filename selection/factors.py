@@ -16,6 +16,7 @@ from parsimix.models.mixture import Mixture, specify
 from parsimix.samplers import warmup
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.rows import Rows
+from parsimix.tables.notes import describe_reach
 from parsimix.tables.preparation import exact_table
 from parsimix.tables.table import Table
 
@@ -23,6 +24,7 @@ _JUDGED_ROWS = 1000  # more would only show factors too weak to matter
 _MOST_FACTORS, _ROWS_PER_FACTOR = 16, 16  # that are looked for, and that each is granted
 # Most real tables show ever weaker factors without end, and many of those would absorb groups.
 _ENDLESS_RANKS, _ROWS_PER_ENDLESS_FACTOR = (2, 5), 50
+_REACH = 100.0  # deviations; a cell further out would take a factor for itself, or its digits
 _WEAKEST = 1.0  # variance of a factor over the noise's; heavy tails alone give weaker ones
 
 
@@ -58,8 +60,17 @@ def _group(points: np.ndarray) -> np.ndarray:
     return groups[chain.clusters.labels[chain.rows.position]]
 
 
-def with_counted_rank(mixture: Mixture) -> Mixture:
-    """Give a rank to a low-rank family that has none."""
-    if not isinstance(family := mixture.family, LowRankFamily) or family.rank:
+def with_nearer_outliers(mixture: Mixture) -> Mixture:
+    """The mixture on a table that suits the low-rank families."""
+    table = replace(mixture.table, reach=min(mixture.table.reach, _REACH))
+    table = replace(table, values=table.within_reach(table.values))
+    note = describe_reach(mixture.table.values, table.values, _REACH)
+    return replace(mixture, table=replace(table, notes=(*table.notes, *filter(None, [note]))))
+
+
+def ready_for_factors(mixture: Mixture) -> Mixture:
+    """Give a low-rank family its table, and a rank if it has none."""
+    if not isinstance(family := mixture.family, LowRankFamily):
         return mixture
-    return replace(mixture, family=replace(family, rank=max(count_factors(mixture.table), 1)))
+    rank = family.rank or max(count_factors(mixture.table), 1)
+    return with_nearer_outliers(replace(mixture, family=replace(family, rank=rank)))

@@ -33,7 +33,8 @@ def profiles(clustering: Clustering, prob: float) -> pd.DataFrame:
         for quantity, (draws, overall) in _quantities(clustering, bootstrap, j).items():
             draws = np.where(np.isnan(draws).all(axis=0), np.inf, draws)  # never observed there
             with np.errstate(invalid="ignore"):
-                found = [np.nanmean(draws, axis=0), *np.nanquantile(draws, levels, axis=0)]
+                centre = np.nanmedian if quantity == "median" else np.nanmean
+                found = [centre(draws, axis=0), *np.nanquantile(draws, levels, axis=0)]
             keys.append((name, quantity))
             blocks.append(np.column_stack(np.broadcast_arrays(*found, overall, apart)))
     values = np.stack(blocks, axis=1).reshape(-1, 5)

@@ -7,7 +7,6 @@ import pandas as pd
 
 from parsimix.tables.reading import list_names, shorten
 from parsimix.tables.rounding import Rounding, find_heaps
-from parsimix.tables.scaling import FURTHEST
 from parsimix.tables.table import Table
 
 _WORTH_NAMING = 0.05  # of the rows; a smaller heap is a favourite digit, and changes little
@@ -43,11 +42,11 @@ def describe_knowledge(table: Table) -> list[str]:
     return sentences
 
 
-def describe_reach(values: np.ndarray, modelled: np.ndarray) -> str:
+def describe_reach(values: np.ndarray, modelled: np.ndarray, reach: float) -> str:
     if modelled is values:
         return ""
     return (
-        f"Cells more than {FURTHEST:,.0f} standard deviations out are modelled as lying that far "
+        f"Cells more than {reach:,.0f} standard deviations out are modelled as lying that far "
         f"out: {np.count_nonzero(abs(modelled - values) > 0):,} of them."
     )
 

@@ -130,7 +130,7 @@ def read_table(
         *notes.describe_heaps(values, {names[j]: roundings[j] for j in kept}, limits),
         notes.describe_missing(table.cells[:, : len(table.names)]),
         notes.describe_outliers({names[j]: spreads[j].n_outliers for j in kept}),
-        notes.describe_reach(values, table.values),
+        notes.describe_reach(values, table.values, FURTHEST),
     ]
     return replace(table, notes=tuple(filter(None, sentences)))
 

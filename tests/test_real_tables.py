@@ -170,6 +170,13 @@ class TestWideTables:
         fit = px.fit(rng.normal(0, 0.8, (4, 100))[z] + rng.normal(size=(120, 100)), **QUICK)
         assert adjusted_rand_score(z, fit.labels) == 1
 
+    @pytest.mark.parametrize("columns", [0, slice(None)])
+    def test_a_code_is_an_outlier(self, columns):
+        data, z = factored(False, 200)
+        data[3, columns] = 1e30
+        labels = px.fit(data, **QUICK).labels
+        assert labels[3] == -1 and adjusted_rand_score(z, labels) > 0.95
+
     @pytest.mark.parametrize("own", [False, True])
     def test_the_family_and_its_groups_are_found(self, own, tmp_path):
         data, z = factored(own)

@@ -98,7 +98,7 @@ def _plot_shares(ax: Axes, estimates: pd.DataFrame, column: DiscreteColumn) -> N
         [names[int(j)] for j in listed],
         loc="upper left",
         bbox_to_anchor=(0, 0),
-        ncols=2 if max(map(len, names)) > 7 else 4,
+        ncols=max(2, 30 // (max(map(len, names)) + 4)),
         fontsize=7,
         frameon=False,
         handlelength=1,
