@@ -31,6 +31,7 @@ from parsimix.summaries.imputation import impute
 from parsimix.summaries.predictive import marginal_band, pointwise_groups
 from parsimix.summaries.profiles import profiles
 from parsimix.summaries.verdict import Verdict, warn_unless
+from parsimix.tables.new_rows import read_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -419,7 +420,7 @@ class Fit:
         errors : optional
             The new cells' measurement errors, as in `parsimix.fit`. By default they have none.
         """
-        return self._clustering.predictive.likeliest(self.mixture.table.match(new, errors))
+        return self._clustering.predictive.likeliest(read_new(self.mixture.table, new, errors))
 
     def predict_proba(self, new: Any, errors: Any = None) -> np.ndarray:
         """Give each new row's probability of each cluster, of shape (m, n_clusters).
@@ -427,21 +428,21 @@ class Fit:
         Rows sum to 1: they assume that the row joins a known cluster, which `novelty` tests.
         `new` and `errors` are as in `predict`.
         """
-        return self._clustering.predictive.probabilities(self.mixture.table.match(new, errors))
+        return self._clustering.predictive.probabilities(read_new(self.mixture.table, new, errors))
 
     def novelty(self, new: Any, errors: Any = None) -> np.ndarray:
         """Give each new row's probability of belonging to no cluster seen so far, of shape (m,).
 
         `new` and `errors` are as in `predict`.
         """
-        return self._clustering.predictive.novelty(self.mixture.table.match(new, errors))
+        return self._clustering.predictive.novelty(read_new(self.mixture.table, new, errors))
 
     def score_samples(self, new: Any, errors: Any = None) -> np.ndarray:
         """Give each new row's log posterior predictive density, of shape (m,), in the data's units.
 
         `new` and `errors` are as in `predict`. Missing cells are integrated out.
         """
-        rows = self.mixture.table.match(new, errors)
+        rows = read_new(self.mixture.table, new, errors)
         return self._clustering.predictive.log_density(rows) + self.mixture.table.log_jacobian(
             rows.values
         )

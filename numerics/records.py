@@ -14,4 +14,4 @@ class Records(NamedTuple):
     sides: ndarray | None = None  # (n, d): -1 or 1 if the true value is below or above this one
 
     def take(self, rows: Any) -> Records:
-        return self._make(None if each is None else each[rows] for each in self)
+        return Records(self.values[rows], *(None if x is None else x[rows] for x in self[1:]))

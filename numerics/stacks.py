@@ -56,7 +56,8 @@ class Gaussians(NamedTuple):
         return self.spreads if self.diagonal else np.diagonal(self.spreads, axis1=1, axis2=2)
 
     def take(self, which: Any) -> Gaussians:
-        return self._make(None if each is None else each[which] for each in self)
+        loadings = None if self.loadings is None else self.loadings[which]
+        return Gaussians(self.means[which], self.spreads[which], loadings)
 
     def marginal(self, columns: Any) -> Gaussians:
         """Of these columns, with any loadings multiplied out."""

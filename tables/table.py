@@ -1,6 +1,5 @@
 """The checked data: its values, its scaling and the interval that each cell stands for."""
 
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from parsimix.numerics.records import Records
-from parsimix.tables.discrete import COUNT, KNOWN, DiscreteColumn
-from parsimix.tables.kinds import CONTINUOUS, check_counts
-from parsimix.tables.knowledge import Limits, read_errors, read_marks
-from parsimix.tables.reading import list_names, names_of, read_frame, read_matrix, shorten
+from parsimix.tables.discrete import KNOWN, DiscreteColumn
+from parsimix.tables.kinds import CONTINUOUS
+from parsimix.tables.knowledge import Limits
+from parsimix.tables.reading import list_names
 from parsimix.tables.rounding import Rounding
 from parsimix.tables.scaling import fit_censored, in_order, measure_spread
 from parsimix.tables.transforms import Transform
@@ -342,69 +341,14 @@ class Table:
         modelled = self.forward(recorded)
         return self.within_reach(modelled.clip(*self.modelled_limits) if self.limits else modelled)
 
-    def match(self, new: Any, errors: Any = None) -> Records:
-        """Read new rows with this table's columns, scales and levels.
-
-        Columns are matched by name if both sides have names, and others are then ignored.
-        Otherwise they are matched by position among `input_columns`. If the table has several
-        columns, a flat vector is one row, and so is a Series that is not named after a column.
-        """
-        frame = self._aligned(new)
-        sds = read_errors(errors, frame)
-        check_errors(sds, self.columns, self.transforms)
-        frame, answers = read_marks(frame, self.limits), self.answers
-        values = np.empty((len(frame), 0))
-        if self.columns:
-            values = self.as_modelled(read_matrix(frame[list(self.columns)]).values)
-        codes = np.full((len(frame), len(self.discrete)), np.nan)
-        unseen = []
-        for j, column in enumerate(answers):
-            if column.kind == COUNT:
-                codes[:, j] = read_matrix(frame[[column.name]]).values[:, 0]
-                check_counts(column.name, codes[:, j])
-                continue
-            codes[:, j], labels = column.encode(frame[column.name])
-            unseen += [f"{label!r} in '{column.name}'" for label in labels]
-        if unseen:
-            message = f"Levels that the fit has not seen count as missing: {shorten(unseen)}."
-            warnings.warn(message, UserWarning, stacklevel=3)
-        zeros = np.zeros(len(frame))
-        spread = np.column_stack([sds.get(name, zeros) for name in self.columns]) if sds else None
-        return self._records(values, codes, spread)
-
-    def _aligned(self, new: Any) -> pd.DataFrame:
-        """`new`, with this table's names on its columns."""
-        if isinstance(new, pd.Series) and len(self.input_columns) > 1:
-            new = new.to_frame() if str(new.name) in self.names else new.to_frame().T
-        frame = read_frame(new)
-        names, named = names_of(frame)
-        if self.named and hasattr(new, "columns") and not named:  # numbers may be names too
-            names = tuple(map(str, frame.columns))
-            named = not set(names).isdisjoint(self.names)
-        if self.named and named:
-            if absent := sorted(set(self.names) - set(names), key=self.names.index):
-                raise ValueError(
-                    f"The new data is missing columns {list_names(absent)}. "
-                    "Add them, filled with NaN if they were not measured."
-                )
-            return frame.set_axis(names, axis=1)
-        names = self.input_columns
-        if frame.shape == (len(names), 1) and np.ndim(new) == 1:
-            frame = frame.T
-        if frame.shape[1] != len(names):
-            raise ValueError(
-                f"The new data has {frame.shape[1]} columns, but the fitted data had "
-                f"{len(names)}: {list_names(names)}. Pass the same columns in the same order."
-            )
-        return frame.set_axis(names, axis=1)
-
-    def _records(self, values: np.ndarray, codes: np.ndarray, errors: Any) -> Records:
+    def to_records(self, values: np.ndarray, codes: np.ndarray, errors: Any) -> Records:
+        """Rows on the modelled scales, with the side of each cell that is at a limit."""
         return Records(values, codes, errors, self.sides(values) if self.limits else None)
 
     @cached_property
     def records(self) -> Records:
         """The modelled rows."""
-        return self._records(self.values, self.codes, self.errors)
+        return self.to_records(self.values, self.codes, self.errors)
 
     @cached_property
     def records_left_out(self) -> Records:

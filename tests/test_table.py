@@ -17,6 +17,7 @@ from scipy import sparse
 
 from parsimix import datasets
 from parsimix.tables.identifiers import is_identifier
+from parsimix.tables.new_rows import read_new
 from parsimix.tables.preparation import read_table
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -164,7 +165,7 @@ class TestReading:
         for table in (pl.from_pandas(frame), arrow, arrow.to_pandas(types_mapper=pd.ArrowDtype)):
             found = read_table(table)
             assert (found.discrete, found.set_aside) == (expected.discrete, expected.set_aside)
-            np.testing.assert_array_equal(read_table(FRAME).match(table).values, B)
+            np.testing.assert_array_equal(read_new(read_table(FRAME), table).values, B)
 
     def test_nulls_of_polars_and_arrow_are_missing(self):
         columns = {"i": [1, None, 4], "b": [True, None, False], "d": [Decimal(2), Decimal(1), None]}
@@ -440,19 +441,19 @@ class TestNewRows:
         return read_setting_aside(FRAME.assign(c=1.0)[["a", "c", "b"]])
 
     def test_names_are_matched_and_other_columns_ignored(self, table):
-        assert_array_equal(table.match(FRAME[["b", "a"]].assign(text="t")).values, B)
-        assert_array_equal(table.match(FRAME.iloc[3][::-1]).values, B[[3]])
-        assert_array_equal(table.match({"b": [2], "a": [np.nan]}).values, [[np.nan, 2]])
+        assert_array_equal(read_new(table, FRAME[["b", "a"]].assign(text="t")).values, B)
+        assert_array_equal(read_new(table, FRAME.iloc[3][::-1]).values, B[[3]])
+        assert_array_equal(read_new(table, {"b": [2], "a": [np.nan]}).values, [[np.nan, 2]])
 
     def test_numbers_as_names_are_matched_too(self):
         data = pd.DataFrame(B)
-        assert_array_equal(read_table(data[[1, 0]]).match(data).values, B[:, ::-1])
+        assert_array_equal(read_new(read_table(data[[1, 0]]), data).values, B[:, ::-1])
 
     def test_unnamed_rows_are_matched_by_input_position(self, table):
-        assert_array_equal(table.match([[1, 2, 3], [4, 5, 6]]).values, [[1, 3], [4, 6]])
-        assert_array_equal(table.match([1, 2, 3]).values, [[1, 3]])
-        assert_array_equal(read_table(B).match(FRAME[["b", "a"]]).values, B[:, ::-1])
-        assert_array_equal(read_table(B[:, 0]).match([1, 2]).values, [[1], [2]])
+        assert_array_equal(read_new(table, [[1, 2, 3], [4, 5, 6]]).values, [[1, 3], [4, 6]])
+        assert_array_equal(read_new(table, [1, 2, 3]).values, [[1, 3]])
+        assert_array_equal(read_new(read_table(B), FRAME[["b", "a"]]).values, B[:, ::-1])
+        assert_array_equal(read_new(read_table(B[:, 0]), [1, 2]).values, [[1], [2]])
 
     @pytest.mark.parametrize(
         ("new", "message"),
@@ -465,7 +466,7 @@ class TestNewRows:
     )
     def test_mismatches_are_named(self, table, new, message):
         with pytest.raises(ValueError, match=message):
-            table.match(new)
+            read_new(table, new)
 
     def test_a_subsample_keeps_scaling_and_intervals(self):
         table, rows = read_table(RATINGS), np.array([9, 2, 4])
@@ -494,7 +495,7 @@ class TestProperties:
         assert np.all(np.isfinite(table.center) & np.isfinite(table.scale) & (table.scale > 0))
         lower, upper = table.bounds() or (table.values, table.values)
         assert np.all(np.isnan(table.values) | ((lower <= table.values) & (table.values <= upper)))
-        assert_array_equal(table.match(data).values, table.values)
+        assert_array_equal(read_new(table, data).values, table.values)
         assert_array_equal(read_table(table.frame).bounds(), table.bounds())
 
     @quick

@@ -156,7 +156,9 @@ def _draw_kappa(g: LowRankState, rng: Generator, K: int) -> None:
 
 
 @kernel
-def update(g: LowRankState, rng: Generator, clusters: Any, first: bool) -> None:
+def update(g: LowRankState, rng: Generator, partition: Any, first: bool) -> None:
+    """It needs the rows, so the `partition` must be `Clusters`."""
+    clusters = partition
     K, n = clusters.K, clusters.data.n
     sets, g.log_ratio = K if g.own else 1, 0.0
     _regress(g, rng, clusters, sets)
