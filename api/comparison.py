@@ -98,8 +98,8 @@ def compare(
     ----------
     data : array-like of shape (n,) or (n, d), Series or DataFrame
     families : sequence of str, optional
-        By default those that ``family="auto"`` considers: all 14, or for a wide table the diagonal
-        and the low-rank ones.
+        By default those that ``family="auto"`` considers: all 14 or, for a wide table, some of
+        those and the low-rank ones.
     kinds, weights, known, errors, censored
         As in `fit` with a named family.
     partitions : sequence of partition priors, optional

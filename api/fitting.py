@@ -113,6 +113,8 @@ def fit(
     settings = run_settings(tune, chains, cores, random_seed)
     draws = None if draws is None else check_count("draws", draws, 1)
     automatic = isinstance(family, str) and family.lower() == "auto"
+    # A prior or a transform of the user's is meant for Gaussian columns.
+    stated = prior is not None or transform not in (None, "auto", "none")
     # Every prior that suits some family suits EII, so it stands in until one is chosen.
     mixture = specify(
         data,
@@ -125,7 +127,7 @@ def fit(
         merge=merge,
         outliers=outliers,
         knowledge=Knowledge(kinds, weights, known, errors, censored),
-        are_related=are_related if automatic and prior is None else None,
+        are_related=are_related if automatic and not stated else None,
         rank=rank,
     )
     if transform is None and automatic and mixture.prior.mean is mixture.prior.scale is None:

@@ -28,7 +28,9 @@ from parsimix.selection.series import run_all
 
 _MOST_ROWS = 20_000  # the last rounds have so many, which tell close families apart
 _MOST_NARROW_COLUMNS = 30  # above which low-rank families are tried too
-_MOST_FULL_COLUMNS = 40  # above which full matrices are slow, and chains under them stick
+_MOST_ROTATED_COLUMNS = 40  # a proposed rotation costs their cube, and they mix slowly
+_MOST_FULL_COLUMNS = 128  # above which even a trial of a full matrix takes many seconds
+_ROWS_PER_OWN_COLUMN = 40  # before a few clusters' own full matrices can rival their own factors
 _FEWEST_FOR_FACTORS = 6  # rows and columns
 _ROUNDS, _FIRST_WORK = 4, 1e7  # about a second in all, if every round is needed
 _MOST_LOW_RANK_WORK = 1e9  # after which no round follows, as their shortest trials can take seconds
@@ -57,24 +59,24 @@ def eligible_families(mixture: Mixture) -> list[Family]:
     families = list(FAMILIES.values()) if d > 1 else [FAMILIES["EII"], FAMILIES["VII"]]
     if n < 2 * d or d > _MOST_FULL_COLUMNS:  # too few rows for every correlation, or too slow
         families = [family for family in families if family.diagonal]
-    if d > _MOST_NARROW_COLUMNS or (n < 2 * d and min(n, d) >= _FEWEST_FOR_FACTORS):
-        rank = count_factors(mixture.table)
-        factored = [replace(family, rank=rank) for family in LOW_RANK.values() if rank]
-        factored = [family for family in factored if _is_possible(replace(mixture, family=family))]
-        if factored and d > _MOST_FULL_COLUMNS:  # a diagonal family would tile the factors, slowly
-            return [*factored]
-        families += factored
-    return [family for family in families if _is_possible(replace(mixture, family=family))]
+    if d > _MOST_ROTATED_COLUMNS:
+        families = [family for family in families if not family.rotated]
+    wide = d > _MOST_NARROW_COLUMNS or (n < 2 * d and min(n, d) >= _FEWEST_FOR_FACTORS)
+    rank = count_factors(mixture.table) if wide else 0
+    factored = [replace(family, rank=rank) for family in LOW_RANK.values() if rank]
+    factored = [family for family in factored if _is_possible(replace(mixture, family=family))]
+    if factored and d > _MOST_ROTATED_COLUMNS:  # a diagonal family would tile the factors, slowly
+        own = n >= _ROWS_PER_OWN_COLUMN * d
+        families = [family for family in families if family.full and (own or not family.own_matrix)]
+    return [*(f for f in families if _is_possible(replace(mixture, family=f))), *factored]
 
 
 def _is_possible(mixture: Mixture) -> bool:
     try:
         mixture.check()
         check_memory(mixture, chains=4, draws=1)
-    except ValueError:
-        return (
-            mixture.family.diagonal and not mixture.family.low_rank
-        )  # if even these are not, fitting them says why
+    except ValueError:  # if even the diagonal ones are not, fitting them says why
+        return mixture.family.diagonal and not mixture.family.low_rank
     return True
 
 
@@ -108,9 +110,10 @@ def choose_family(
             lead = max(trial.score for trial in trials.values())
             for family, (score, se, _, labels, _) in trials.items():
                 rows_of[family] = score, se, lead - score, labels.max() + 1, n, turn + 1
-            spent += sum(trial.work for family, trial in trials.items() if family.low_rank)
+            spent += freest.low_rank * sum(trial.work for trial in trials.values())
             progress((turn + 1) / _ROUNDS)
-            trials = {f: t for f, t in trials.items() if not _is_tiling(f, t)} or trials
+            if freest.low_rank:
+                trials = {f: t for f, t in trials.items() if not _is_tiling(f, t)} or trials
             left = _contenders(trials)
             if n < total:  # more rows can only help the freest
                 left = list(dict.fromkeys([*left, freest]))
@@ -134,12 +137,12 @@ def choose_family(
 
 
 def _is_tiling(family: Family, trial: Trial) -> bool:
-    """Whether shared factors cover by many components what LRV would fit with few.
+    """Whether a family covers by many components what LRV would fit with few.
 
     Among many columns no valley test would join those again, and they would only multiply.
     """
     most = max(_FEW_COMPONENTS, len(trial.labels) ** 0.5 / 2)
-    return family.low_rank and not family.own_loadings and trial.labels.max() >= most
+    return not family.own_loadings and trial.labels.max() >= most
 
 
 def _contenders(trials: dict[Family, Trial]) -> list[Family]:

@@ -5,7 +5,8 @@ evidence is the posterior mean of log p(data, partition) plus the partition's en
 takes that entropy given the parameters.
 
 Any family can fit the density with enough components, but the clusters are then harder to sample
-and to tell apart. So each extra one pays what AIC charges for a mean and a weight.
+and to tell apart. So each extra one pays what AIC charges for a mean and a weight. LRV's loadings
+can stand in for the gaps between groups, so each component after the first pays half that for them.
 """
 
 from collections.abc import Sequence
@@ -30,7 +31,7 @@ def score_draws(
     priors = mixture.partition.without_latent().from_prior()
     log_priors = [prior.log_probabilities(every_size, k) for prior in priors]
     bound = given + logsumexp(log_priors, 0, 1 / len(log_priors))
-    if mixture.family.own_loadings:  # they can pass for groups, which a tie should leave to means
+    if mixture.family.own_loadings:
         bound -= (k - 1) * mixture.shape[1] * mixture.family.rank / 2
     return bound - (len(mixture.table.names) + 1) * (k - n_clusters)
 

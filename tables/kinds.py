@@ -41,7 +41,11 @@ class Columns(NamedTuple):
 
 def read_kinds(kinds: Any, names: Sequence[str], named: bool) -> dict[str, Kind]:
     """The argument `kinds` of `fit`, by column. "auto" leaves a column to its values."""
-    given = kinds if isinstance(kinds, Mapping) else dict.fromkeys(names if kinds else (), kinds)
+    given = (
+        kinds
+        if isinstance(kinds, Mapping)
+        else dict.fromkeys(() if kinds is None else names, kinds)
+    )
     found = reading.by_column("kinds", given, names, named)
     for kind in found.values():
         listed = isinstance(kind, list | tuple) and isinstance(kinds, Mapping)

@@ -165,6 +165,11 @@ class TestWideTables:
         assert (fit.n_clusters, fit.family, fit.mixture.family.rank) == (1, "LRE", 1)
         assert np.median(fit.covariances) == pytest.approx(4, rel=0.4)
 
+    def test_correlations_of_no_low_rank_get_a_full_family(self):
+        factor = np.linalg.cholesky(0.9 ** abs(np.subtract.outer(range(50), range(50))))
+        fit = px.fit(np.random.default_rng(0).normal(size=(500, 50)) @ factor.T, **QUICK)
+        assert fit.n_clusters == 1 and fit.family in ("EEE", "VEE")
+
     def test_groups_are_not_taken_for_factors(self):
         rng, z = np.random.default_rng(0), np.arange(120) % 4
         fit = px.fit(rng.normal(0, 0.8, (4, 100))[z] + rng.normal(size=(120, 100)), **QUICK)
