@@ -169,7 +169,8 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
     def _read(self, X: Any) -> Any:
         """scikit-learn has checked the names, so columns then go by position."""
         check_is_fitted(self)
-        return as_frame(self._validate(X, reset=False)).set_axis(range(self.n_features_in_), axis=1)
+        frame, table = as_frame(self._validate(X, reset=False)), self.result_.mixture.table
+        return frame.set_axis(table.input_columns, axis=1)
 
     def _validate(self, X: Any, reset: bool) -> Any:
         """A frame keeps its names and index, and `parsimix.fit` decides what its columns are."""

@@ -46,8 +46,13 @@ def count_factors(table: Table) -> int:
 
 
 def are_related(columns: np.ndarray) -> bool:
-    """Whether these columns (n, m) share a factor within their groups."""
-    return columns.shape[1] > 2 and count_factors(exact_table(columns)) > 0
+    """Whether these whole numbers (n, m) share a factor within their groups."""
+    if columns.shape[1] < 3:
+        return False
+    rng = np.random.default_rng(0)
+    rows = columns[rng.permutation(len(columns))[:_JUDGED_ROWS]]
+    spread = rows + rng.uniform(-0.5, 0.5, rows.shape)  # or each total would be a group
+    return count_factors(exact_table(spread)) > 0
 
 
 def _group(points: np.ndarray) -> np.ndarray:

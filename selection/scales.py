@@ -49,7 +49,7 @@ def _kinds(table: Table, wanted: Any) -> dict[str, str]:
         kinds = {n: kind for n, kind in kinds.items() if kind != "none" or n not in table.kinds}
         if unknown := [name for name in kinds if name not in table.columns]:
             raise ValueError(
-                f"transform names columns that are not clustered, or are discrete: "
+                f"transform names columns that are discrete or not clustered: "
                 f"{list_names(unknown)}. The continuous ones are {list_names(table.columns)}."
             )
     else:

@@ -144,7 +144,8 @@ def _read_labels(
 ) -> DiscreteColumn | np.ndarray | str:
     """Its levels, its numbers, or the reason to set it aside."""
     reading.refuse_complex(name, column)
-    kind, held = None if kind == "auto" else kind, infer_dtype(column)
+    kind = None if kind == "auto" else kind
+    held = "categorical" if reading.holds_categories(column) else infer_dtype(column)
     if kind in (CONTINUOUS, COUNT) or (kind is None and held != "boolean"):
         try:
             return reading.parse_numbers(column.astype(object) if kind else column)

@@ -189,13 +189,17 @@ def refuse_complex(name: str, column: pd.Series) -> None:
         )
 
 
+def holds_categories(column: pd.Series) -> bool:
+    return issubclass(column.dtype.type, pd.CategoricalDtype.type)  # pandas's own, or Arrow's
+
+
 def holds_times(column: pd.Series) -> bool:
     return column.dtype.kind in "mM" or infer_dtype(column).startswith(("date", "time", "period"))
 
 
 def parse_numbers(column: pd.Series) -> np.ndarray:
     """Read numbers held as objects or as text. Blank text is a missing cell."""
-    if issubclass(column.dtype.type, pd.CategoricalDtype.type):  # pandas's own, or Arrow's
+    if holds_categories(column):
         raise TypeError("categories")
     if holds_times(column):
         raise TypeError("dates or times")

@@ -85,6 +85,7 @@ def with_gaussian(case):
     return FRAME.assign(x=case.x[:, 0], y=case.x[:, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known", [None, KNOWN], ids=["unknown", "known"])
 @pytest.mark.parametrize("move", [name for name in MOVES if name != "light"])
 def test_each_move_alone(move, known):

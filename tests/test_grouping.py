@@ -75,7 +75,7 @@ def test_units_and_order_change_nothing(seed):
 
 def test_the_kernels_follow_the_formulas_of_the_manual():
     sizes, means, spreads = random_mixture(np.random.default_rng(1), 2, 3)
-    g = Groups({"K": 2, "d": 3, "width": 3})
+    g = Groups({"K": 2, "d": 3, "width": 3, "rates": 0}, first_rate=np.zeros(1, int))
     g.start(sizes, means, roots_of(spreads))
     n, gap = sizes.sum(), means[1] - means[0]
     shares = sizes / n

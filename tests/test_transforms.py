@@ -67,7 +67,7 @@ def test_moments_match_those_of_the_lognormal():
     table = read_table(np.exp(3 * LATENT[:, :1]) * [1, 0] + LATENT[:, 1:] * [0, 1])
     table = table.transformed({"x0": Log(0.0, 1.0, 1e-9)})
     covariance = np.array([[0.8, -0.5], [-0.5, 2.0]])
-    (means,), (spreads,) = recorded_moments(
+    (means,), (spreads,), _ = recorded_moments(
         table, Gaussians(np.array([[0.3, 1]]), covariance[None])
     )
     mean = np.exp(0.3 + 0.4)
