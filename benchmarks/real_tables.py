@@ -28,24 +28,24 @@ def sets(folder: Path, seeds: int) -> None:
     for path in sorted(folder.glob("*.csv")):
         data = pd.read_csv(path)
         truth = data.pop("label")
-        fits, seconds = zip(*(timed(partial(_fit, data, s)) for s in range(seeds)), strict=True)
-        indices = [adjusted_rand_score(truth, fit.labels) for fit in fits]
+        runs, seconds = zip(*(timed(partial(_fit, data, s)) for s in range(seeds)), strict=True)
+        labels, families, converged = zip(*runs, strict=True)
+        indices = [adjusted_rand_score(truth, each) for each in labels]
         rows[path.stem] = {
-            "family": fits[0].family,
-            "clusters": fits[0].n_clusters,
+            "family": families[0],
+            "clusters": labels[0].max() + 1,
             "index": np.mean(indices),
             "lowest": min(indices),
-            "converged": sum(fit.converged for fit in fits),
+            "converged": sum(converged),
             "slowest": max(seconds),
             "peak GB so far": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
         }
     print("Mean index:", show(f"Default fits on one core, {seeds} seeds", rows)["index"].mean())
 
 
-def _fit(data: pd.DataFrame, seed: int) -> px.Fit:
+def _fit(data: pd.DataFrame, seed: int) -> tuple[np.ndarray, str, bool]:
     fit = px.fit(data, cores=1, random_seed=seed, **QUIET)
-    assert len(fit.labels) == len(data)  # they are on the clock too
-    return fit
+    return fit.labels, fit.family, fit.converged
 
 
 def columns() -> None:

@@ -12,7 +12,7 @@ from parsimix.samplers import engine
 from parsimix.samplers.birth_proposals import tune_births, tune_pair_births
 from parsimix.samplers.chain import Chain
 from parsimix.samplers.components.discrete import export as discrete
-from parsimix.samplers.components.low_rank.start import agglomerate
+from parsimix.samplers.components.low_rank.start import agglomerate, tiles
 from parsimix.samplers.iteration import Moves
 from parsimix.samplers.moves.reallocation import MISMATCH
 from parsimix.samplers.numbering import Numbering
@@ -149,10 +149,13 @@ def _known_classes(chain: Chain, n: int) -> np.ndarray:
 
 
 def scatter(chain: Chain, n: int, k: int, metric: float | np.ndarray) -> None:
-    """Group the first `n` rows around `k` spread-out seeds (k-means++), or as near as allowed."""
+    """Group the first `n` rows in `k` parts, or as near as allowed: as a rule by k-means++."""
     possible, known = _possible(chain, n, k), _known_classes(chain, n)
     k, chain.data.n = possible[np.abs(possible - k).argmin()], n
     rows, bins = chain.data.to_rows() * metric, chain.rows.bins[:n]
+    if chain.mixture.family.own_loadings and known.max() < 0:
+        restart(chain, tiles(rows, k, chain.rng))
+        return
     classes, examples = np.unique(known, return_index=True)
     classes, examples = classes[classes >= 0][:k], examples[classes >= 0][:k]
     labels, distances = np.zeros(n, np.int32), np.full(n, np.inf)

@@ -49,6 +49,7 @@ class Trial(NamedTuple):
     gain: float  # in its second half; one that is still climbing may catch up
     labels: np.ndarray  # of the first rows of `Rows`
     work: float
+    is_tiling: bool  # covering by many components what LRV would fit with few
 
 
 def eligible_families(mixture: Mixture) -> list[Family]:
@@ -103,19 +104,22 @@ def choose_family(
         entries: list[tuple[Family, np.ndarray | None]] = [(family, found) for family in families]
         for turn in range(_ROUNDS):
             work = _FIRST_WORK * 2**turn
-            calls = [(replace(mixture, family=f), start, n, work) for f, start in entries]
+            most = max(_FEW_COMPONENTS, n**0.5 / 2) if freest.own_loadings else math.inf
+            calls = [(replace(mixture, family=f), start, n, work, most) for f, start in entries]
             trials: dict[Family, Trial] = {}
             for (family, _), trial in zip(entries, run_all(executor, _try, calls), strict=True):
-                trials[family] = max(trial, trials.get(family, trial), key=lambda t: t.score)
+                other = trials.get(family, trial)
+                trials[family] = max(trial, other, key=lambda t: (t.is_tiling, t.score))
             lead = max(trial.score for trial in trials.values())
-            for family, (score, se, _, labels, _) in trials.items():
+            for family, (score, se, _, labels, *_) in trials.items():
                 rows_of[family] = score, se, lead - score, labels.max() + 1, n, turn + 1
             spent += freest.low_rank * sum(trial.work for trial in trials.values())
             progress((turn + 1) / _ROUNDS)
-            if freest.low_rank:
-                trials = {f: t for f, t in trials.items() if not _is_tiling(f, t)} or trials
+            trials = {f: trial for f, trial in trials.items() if not trial.is_tiling}
             left = _contenders(trials)
-            if n < total:  # more rows can only help the freest
+            # More rows can only help the freest, and LRV's rivals may yet tile.
+            is_open = len(left) > 1 or trials[left[0]].gain > _BEHIND
+            if n < total or (freest.own_loadings and is_open):
                 left = list(dict.fromkeys([*left, freest]))
             if len(left) == 1 or spent > _MOST_LOW_RANK_WORK:
                 break
@@ -134,15 +138,6 @@ def choose_family(
         ["score", "se", "delta", "n_components", "rows", "rounds"],
     ).sort_values(["rounds", "score"], ascending=False)
     return chosen, table.loc[[chosen.name, *table.index.drop(chosen.name)]]
-
-
-def _is_tiling(family: Family, trial: Trial) -> bool:
-    """Whether a family covers by many components what LRV would fit with few.
-
-    Among many columns no valley test would join those again, and they would only multiply.
-    """
-    most = max(_FEW_COMPONENTS, len(trial.labels) ** 0.5 / 2)
-    return not family.own_loadings and trial.labels.max() >= most
 
 
 def _contenders(trials: dict[Family, Trial]) -> list[Family]:
@@ -170,8 +165,12 @@ def _pilot(mixture: Mixture, n: int) -> tuple[Mixture, np.ndarray]:
     return mixture, chain.clusters.labels[:n].copy()
 
 
-def _try(mixture: Mixture, start: np.ndarray | None, n: int, work: float) -> Trial:
-    """Sample the first `n` rows from `start`, or from many clusters, and score the second half."""
+def _try(mixture: Mixture, start: np.ndarray | None, n: int, work: float, most: float) -> Trial:
+    """Sample the first `n` rows from `start`, or from many clusters, and score the second half.
+
+    A rival of LRV with over `most` components is tiling. Its draws would be slow and its tiles
+    seldom joined again, so once they multiply the trial is cut short.
+    """
     chain = Chain(mixture, Rows(mixture), np.random.default_rng(int(work)))
     if start is None:
         warmup.scatter(chain, n, warmup.many_clusters(chain, n), 1.0)
@@ -189,18 +188,28 @@ def _try(mixture: Mixture, start: np.ndarray | None, n: int, work: float) -> Tri
         groups = chain.group(grouping)
         n_clusters.append(chain.n_clusters if groups is None else count_clusters(groups))
 
+    def is_hopeless() -> bool:
+        return chain.n_clusters > max(most, first)
+
+    most, first = math.inf if mixture.family.own_loadings else most, chain.n_clusters
     for step in range(_STEPS):
         chain.replan(searching=True)
         iterations = max(int(work / 2 / _STEPS / chain.schedule.work), 1)
         (draw if step >= _STEPS - _EARLY else chain.advance)(iterations)
+        if is_hopeless():
+            break
+    early = len(sizes)
     chain.replan()
     schedule = chain.schedule
     iterations = max(schedule.iterations // 2, 1)
     each = schedule.draw_work * iterations / schedule.iterations
     for _ in range(max(int(work / 2 / each), _STEPS)):
         draw(iterations)
+        if is_hopeless():
+            break
     found = score_draws(mixture, sizes, np.array(given), np.array(n_clusters))
     found += chain.rows.log_jacobian_of(n) + transforms_jacobian(mixture, chain.rows.order[:n])
-    score, se = average(found[_EARLY:])
-    gain = max(score - found[:_EARLY].mean(), 0.0)
-    return Trial(score, se, gain, chain.clusters.labels[:n].copy(), chain.work_done)
+    score, se = average(found[early:])
+    gain = max(score - found[:early].mean(), 0.0) if early else 0.0
+    labels = chain.clusters.labels[:n].copy()
+    return Trial(score, se, gain, labels, chain.work_done, chain.n_clusters > most)

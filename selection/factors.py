@@ -23,7 +23,7 @@ from parsimix.tables.table import Table
 _JUDGED_ROWS = 1000  # more would only show factors too weak to matter
 _MOST_FACTORS, _ROWS_PER_FACTOR = 16, 16  # that are looked for, and that each is granted
 # Most real tables show ever weaker factors without end, and many of those would absorb groups.
-_ENDLESS_RANKS, _ROWS_PER_ENDLESS_FACTOR = (2, 5), 50
+_ENDLESS_RANKS, _ROWS_PER_ENDLESS_FACTOR, _COLUMNS_PER_ENDLESS_FACTOR = (2, 10), 50, 8
 _REACH = 100.0  # deviations; a cell further out would take a factor for itself, or its digits
 _WEAKEST = 1.0  # variance of a factor over the noise's; heavy tails alone give weaker ones
 
@@ -41,7 +41,8 @@ def count_factors(table: Table) -> int:
     gaps = scores - pd.DataFrame(scores).groupby(groups).transform("mean").to_numpy()
     count = np.count_nonzero((fit_factors(gaps, most)[1] ** 2).sum(axis=1) > _WEAKEST)
     if count == most:
-        count = np.clip(n // _ROWS_PER_ENDLESS_FACTOR, *_ENDLESS_RANKS).clip(max=most)
+        granted = min(n // _ROWS_PER_ENDLESS_FACTOR, d // _COLUMNS_PER_ENDLESS_FACTOR)
+        count = np.clip(granted, *_ENDLESS_RANKS).clip(max=most)
     return min(int(count), -(-n // _ROWS_PER_FACTOR))
 
 

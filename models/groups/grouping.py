@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from parsimix.models.components.discrete import Rates
-from parsimix.models.components.low_rank import principal_axes
+from parsimix.models.groups.axes import Projection, project_factors, project_matrices
 from parsimix.models.groups.contrast import are_distinct, distance
 from parsimix.models.groups.outliers import mark_background, mark_strays
 from parsimix.models.groups.state import Groups
@@ -14,8 +14,7 @@ from parsimix.models.mixture import Mixture
 from parsimix.numerics import entry, kernel
 from parsimix.numerics.stacks import Gaussians, roots_of
 
-_MOST_AXES = 10  # among more, any two tiles of one group seem apart
-_BOX_SIDE = 6.0  # in deviations, which is about the range of a thousand rows
+_MOST_WHOLE_COLUMNS = 40  # above which full matrices are judged on a projection
 
 
 class Grouping:
@@ -43,10 +42,27 @@ class Grouping:
         roots: ndarray,
         rates: Rates | None = None,
         classes: ndarray | None = None,
-        log_volume: float | None = None,
     ) -> ndarray:
         """For each standardised component, the one that stands for its cluster, or `OUTLIERS`."""
-        count, (_, d, width), n_rates = len(sizes), roots.shape, self.first_rate[-1]
+        count = len(sizes)
+        if roots.shape[2] > _MOST_WHOLE_COLUMNS:
+            seen = project_matrices(sizes / sizes.sum(), means[:count], roots[:count])
+        else:
+            seen = Projection(means, roots, self.log_volume)
+        return self._group(sizes, seen, rates, classes)
+
+    def group_gaussians(
+        self, sizes: ndarray, gaussians: Gaussians, rates: Rates | None, classes: ndarray | None
+    ) -> ndarray:
+        """The same for a stack."""
+        if gaussians.loadings is None:
+            return self.group(sizes, gaussians.means, roots_of(gaussians.spreads), rates, classes)
+        return self._group(sizes, project_factors(sizes / sizes.sum(), gaussians), rates, classes)
+
+    def _group(
+        self, sizes: ndarray, seen: Projection, rates: Rates | None, classes: ndarray | None
+    ) -> ndarray:
+        count, (_, d, width), n_rates = len(sizes), seen.roots.shape, self.first_rate[-1]
         if count > self.capacity or d != self.d:
             self.capacity, self.d = count + 4, d
             lengths = {"K": self.capacity, "d": d, "width": width, "rates": n_rates}
@@ -56,27 +72,8 @@ class Grouping:
         if rates is not None:
             g.component_rates[:count] = np.stack(rates.moments(), axis=1)[..., :n_rates]
             g.contrasts[:count] = rates.contrasts()
-        log_volume = self.log_volume if log_volume is None else log_volume
-        _group(g, sizes, means, roots, self.merge, self.outliers, log_volume)
+        _group(g, sizes, seen.means, seen.roots, self.merge, self.outliers, seen.log_volume)
         return g.group_of[:count].copy()
-
-    def group_gaussians(
-        self, sizes: ndarray, gaussians: Gaussians, rates: Rates | None, classes: ndarray | None
-    ) -> ndarray:
-        """The same for a stack. With loadings, it is judged along the mixture's principal axes."""
-        means, spreads, loadings = gaussians
-        if loadings is None:
-            return self.group(sizes, means, roots_of(spreads), rates, classes)
-        (count, d, rank), shares, sds = loadings.shape, sizes / sizes.sum(), np.sqrt(spreads[0])
-        means, loadings = (means - shares @ means) / sds, loadings.mT / sds
-        parts = np.sqrt(shares)[:, None, None] * np.concatenate([means[:, None], loadings], axis=1)
-        wanted = min(count - 1 + 2 * rank, _MOST_AXES, d)
-        variances, axes = principal_axes(parts.reshape(-1, d), wanted)
-        axes = axes[variances > 1e-12 * variances[0]]  # shared loadings span fewer
-        means, loadings = means @ axes.T, loadings @ axes.T
-        roots = roots_of(loadings.mT @ loadings + np.eye(len(axes)))
-        log_volume = np.log(_BOX_SIDE * np.sqrt(variances[: len(axes)] + 1)).sum()
-        return self.group(sizes, means, roots, rates, classes, log_volume)
 
 
 def grouping_of(mixture: Mixture) -> Grouping | None:

@@ -123,10 +123,14 @@ class Clustering:
     def labels(self) -> np.ndarray:
         if not self.is_grouped:
             return self.in_order_of_size(self.components)
-        likeliest = int(self.count_posterior.idxmax())
-        return self.in_order_of_size(
-            self._as_known(self.sampled.labels(self.draws.partitions, likeliest))
-        )
+        # A consensus joins groups that overlap, however surely there are two. Among many columns
+        # none do, and any one draw keeps the accidents of its chain.
+        if self.mixture.family.low_rank:
+            start = self.sampled.consensus()
+        else:
+            start = self.sampled.typical(int(self.count_posterior.idxmax()))
+        labels = self.sampled.refined(start, self.draws.partitions)
+        return self.in_order_of_size(self._as_known(labels))
 
     def _as_known(self, labels: np.ndarray) -> np.ndarray:
         """Give each known class a cluster, as every draw does; a summary of them may not."""

@@ -12,7 +12,7 @@ from parsimix.numerics.stacks import Gaussians
 from parsimix.samplers.numbering import number_by_size
 from parsimix.summaries.clusters.matching import Matching
 from parsimix.summaries.clusters.partitions import Partitions
-from parsimix.summaries.clusters.point_partition import expected_loss
+from parsimix.summaries.clusters.point_partition import expected_loss, point_partition
 from parsimix.summaries.draws import Draws, spread_out
 
 _CANDIDATES = 16  # draws that compete to be the typical one
@@ -74,12 +74,8 @@ class SampledClusters:
         slots = np.broadcast_to(np.arange(width + 1), (n_draws, width + 1))
         return cls(replace(components, codes=codes, slots=slots), width, count_clusters(cluster_of))
 
-    def labels(self, components: Partitions, n_clusters: int) -> np.ndarray:
-        """Start from a typical draw with `n_clusters`, and give each row its most probable one.
-
-        The least expected variation of information would join groups that overlap, however surely
-        there are two.
-        """
+    def typical(self, n_clusters: int) -> np.ndarray:
+        """The labels of the draw with `n_clusters` that agrees best with the others."""
         codes, atom_of_row = self.partitions.codes, self.partitions.atom_of_row
         misses = abs(self.counts - n_clusters)
         alike = np.flatnonzero(misses == misses.min())
@@ -91,10 +87,19 @@ class SampledClusters:
             alike[spread_out(len(alike), _CANDIDATES)],
             key=lambda draw: expected_loss(judges, codes[atoms, draw], "binder"),
         )
-        strays = codes == self.outlier_code
-        labels = np.where(strays[:, typical], OUTLIERS, codes[:, typical].astype(np.int64))
-        labels[strays.mean(1) > 0.5] = OUTLIERS
-        labels = start = number_by_size(labels[atom_of_row])
+        labels = codes[atom_of_row, typical].astype(np.int64)
+        return np.where(labels == self.outlier_code, OUTLIERS, labels)
+
+    def consensus(self) -> np.ndarray:
+        """The labels of least expected variation of information."""
+        return point_partition(self.partitions)
+
+    def refined(self, start: np.ndarray, components: Partitions) -> np.ndarray:
+        """Give each row its most probable cluster among those of `start`."""
+        strays = (self.partitions.codes == self.outlier_code).mean(1) > 0.5
+        labels = start = number_by_size(
+            np.where(strays[self.partitions.atom_of_row], OUTLIERS, start)
+        )
         for _ in range(_REFINEMENTS):
             if labels.max() >= 0:
                 likeliest = Matching.between(components, labels).membership(components).argmax(1)

@@ -5,6 +5,9 @@ from itertools import combinations
 
 import numpy as np
 from numpy import ndarray
+from scipy.cluster.hierarchy import fcluster, ward
+from scipy.sparse import csr_array
+from scipy.spatial.distance import squareform
 from scipy.special import gammaln
 
 from parsimix.models.components.low_rank import (
@@ -18,6 +21,35 @@ from parsimix.samplers.components.low_rank.state import LowRankState
 
 _LOOK_AHEAD = 3  # joins that may lose, in case a later one gains more
 _NEIGHBOURS = 3  # of each cluster, which it may be joined to
+_NEAREST_ROWS, _SMOOTHINGS = 15, 3
+
+
+def _squared_distances(rows: ndarray) -> ndarray:
+    distances = rows @ (-2 * rows.T)
+    lengths = distances.diagonal() / -2
+    distances += lengths
+    distances += lengths[:, None]
+    return distances.clip(0, out=distances)
+
+
+def tiles(rows: ndarray, count: int, rng: np.random.Generator) -> ndarray:
+    """Labels of `count` parts that seldom straddle groups, since no later move would cut one.
+
+    Rows are averaged with their mutual neighbours, which quiets the noise of many columns and
+    leaves far rows alone, and then joined by Ward's method. Columns count at random, so that
+    chains start apart.
+    """
+    n, d = rows.shape
+    if count == 1:
+        return np.zeros(n, int)
+    rows, most = rows * rng.exponential(size=d) ** 0.5, min(_NEAREST_ROWS, n // count)
+    nearest = _squared_distances(rows).argpartition(most, axis=1)[:, : most + 1].ravel()
+    links = csr_array((np.ones(len(nearest)), nearest, np.arange(n + 1) * (most + 1)), (n, n))
+    links = links * links.T
+    for _ in range(_SMOOTHINGS):
+        rows = (rows + links @ rows) / (1 + links.sum(axis=1)[:, None])
+    tree = ward(squareform(_squared_distances(rows), checks=False) ** 0.5)
+    return fcluster(tree, count, "maxclust_monocrit", monocrit=np.arange(n - 1.0)) - 1
 
 
 def _gaps(rows: ndarray, labels: ndarray) -> ndarray:
