@@ -23,6 +23,7 @@ _STAGE_WORK_PER_CELL, _LEAST_STAGE_WORK, _MOST_STAGE_WORK = 5e3, 5e7, 1e9
 # A rival start replaces a chain's own only if it is e^10 times as probable, beyond noise.
 _DECISIVE = 10.0
 _JOININGS, _JOINING_SWEEPS = 3, 6  # rows move between joins, which later ones then find easier
+_WORTH_JOINING = 0.9  # share of the clusters left by one joining, above which none follows
 _JOINED_CELLS, _MOST_STARTS = 2e5, 6  # small tables can afford to take the best of several starts
 _CELL_SWEEPS = 10  # one is exact for missing cells; rounded ones follow each other
 
@@ -89,13 +90,17 @@ def _join_tiles(chain: Chain, n: int, many: int) -> None:
     for _ in range(int(np.clip(_JOINED_CELLS / (n * chain.data.d), 1, _MOST_STARTS))):
         scatter(chain, n, many, 1.0)
         for _ in range(_JOININGS):
-            restart(chain, agglomerate(chain.component, chain.clusters, fewest))
+            before, joined = chain.n_clusters, agglomerate(chain.component, chain.clusters, fewest)
+            if joined.max() + 1 < before:
+                restart(chain, joined)
             chain.follow(Moves(blocked_sweep=True))  # latent cells would hold their rows back
             chain.advance(_JOINING_SWEEPS)
-        found.append((_settle(chain, 4)[0], chain.clusters.labels[:n].copy()))
+            if chain.n_clusters > _WORTH_JOINING * before:
+                break
+        found.append((_settle(chain, 1)[0], chain.clusters.labels[:n].copy()))
     if len(found) > 1:
         restart(chain, max(found, key=lambda each: each[0])[1])
-        _settle(chain, 4)
+        _settle(chain, 1)
 
 
 def restore(chain: Chain, draw: Mapping[str, np.ndarray]) -> None:

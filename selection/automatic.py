@@ -30,7 +30,8 @@ _MOST_ROWS = 20_000  # the last rounds have so many, which tell close families a
 _MOST_NARROW_COLUMNS = 30  # above which low-rank families are tried too
 _MOST_ROTATED_COLUMNS = 40  # a proposed rotation costs their cube, and they mix slowly
 _MOST_FULL_COLUMNS = 128  # above which even a trial of a full matrix takes many seconds
-_ROWS_PER_OWN_COLUMN = 40  # before a few clusters' own full matrices can rival their own factors
+# Own full matrices rival own factors from so many rows a column in each component, of at least 8.
+_ROWS_PER_OWN_COLUMN, _FEWEST_OWN_MATRICES = 5, 8
 _FEWEST_FOR_FACTORS = 6  # rows and columns
 _ROUNDS, _FIRST_WORK = 4, 1e7  # about a second in all, if every round is needed
 _MOST_LOW_RANK_WORK = 1e9  # after which no round follows, as their shortest trials can take seconds
@@ -67,9 +68,14 @@ def eligible_families(mixture: Mixture) -> list[Family]:
     factored = [replace(family, rank=rank) for family in LOW_RANK.values() if rank]
     factored = [family for family in factored if _is_possible(replace(mixture, family=family))]
     if factored and d > _MOST_ROTATED_COLUMNS:  # a diagonal family would tile the factors, slowly
-        own = n >= _ROWS_PER_OWN_COLUMN * d
-        families = [family for family in families if family.full and (own or not family.own_matrix)]
+        families = [f for f in families if f.full and _has_rows_for(f, n, d, _FEWEST_OWN_MATRICES)]
     return [*(f for f in families if _is_possible(replace(mixture, family=f))), *factored]
+
+
+def _has_rows_for(family: Family, n: int, d: int, k: int) -> bool:
+    """Whether `k` components would be sampled in useful time, where factors could serve instead."""
+    is_costly = family.full and family.own_matrix and d > _MOST_ROTATED_COLUMNS
+    return not is_costly or n >= _ROWS_PER_OWN_COLUMN * k * d
 
 
 def _is_possible(mixture: Mixture) -> bool:
@@ -94,13 +100,16 @@ def choose_family(
     )
     if families[-1].low_rank:
         mixture = with_nearer_outliers(mixture)
-    if mixture.shape[0] > _MOST_ROWS:
+    shape = mixture.shape
+    if shape[0] > _MOST_ROWS:
         rows = np.random.default_rng(0).permutation(mixture.shape[0])[:_MOST_ROWS]
         mixture = replace(mixture, table=mixture.table.take(rows))
     total, freest, spent = mixture.shape[0], families[-1], 0.0
     n, rows_of = warmup.first_rows(total), dict[Family, tuple[float, ...]]()
     with progress_bar(progressbar, "Choosing the family") as progress:
         mixture, found = _pilot(replace(mixture, family=freest), n)
+        if freest.low_rank:
+            families = [f for f in families if _has_rows_for(f, *shape, found.max() + 1)]
         entries: list[tuple[Family, np.ndarray | None]] = [(family, found) for family in families]
         for turn in range(_ROUNDS):
             work = _FIRST_WORK * 2**turn

@@ -57,8 +57,8 @@ def are_related(columns: np.ndarray) -> bool:
 
 
 def _group(points: np.ndarray) -> np.ndarray:
-    """The clusters of one short chain's last draw."""
-    mixture = specify(exact_table(points), "EEE")
+    """The clusters of one short chain's last draw. Outliers would be one group, with a factor."""
+    mixture = specify(exact_table(points), "EEE", outliers=False)
     chain = Chain(mixture, Rows(mixture), np.random.default_rng(0))
     warmup.search(chain, 0, len(points))
     groups = chain.group(Grouping(mixture))

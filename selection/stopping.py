@@ -20,6 +20,7 @@ _LEAST_BUDGET, _BUDGET_PER_ROW, _MOST_BUDGET = 2.4e9, 1.5e6, 4e10
 # Chains that are still stuck after so much will not gain 100 effective draws from the rest.
 _LEAST_PATIENCE, _PATIENT_SHARE = 1.8e9, 0.4
 _FEWEST_DRAWS = 50  # four chains of so many can pass the verdict
+_FEWEST_UNSPLIT_DRAWS = 20  # enough to see chains apart, which without splits and merges stay so
 _MOST_DRAWS = 32_000  # their scalars alone take 200 MB in four chains
 
 
@@ -63,14 +64,15 @@ def _limits(run: Run, budget: float | None) -> tuple[int, int, int]:
     """The draws at the first verdict, at which stuck chains stop, and at which any do."""
     if budget is None:
         budget = np.clip(_BUDGET_PER_ROW * run.mixture.shape[0], _LEAST_BUDGET, _MOST_BUDGET)
-    first = int(np.clip(_FIRST_WORK / run.draw_work, _FEWEST_DRAWS, 500))
+    fewest = _FEWEST_UNSPLIT_DRAWS if run.mixture.family.own_loadings else _FEWEST_DRAWS
+    first = int(np.clip(_FIRST_WORK / run.draw_work, fewest, 500))
 
     def draws_within(work: float) -> int:
         return int(np.clip((work - run.start_work) / run.draw_work, first, _MOST_DRAWS))
 
     patience = draws_within(min(budget, max(_LEAST_PATIENCE, _PATIENT_SHARE * budget)))
     # The fewest draws seldom pass, so there is always a second look.
-    return first, patience, max(draws_within(budget), first * 3 // 2)
+    return first, patience, max(draws_within(budget), max(first, _FEWEST_DRAWS) * 3 // 2)
 
 
 def _is_done(run: Run, draws: int, out_of_patience: bool) -> bool:
@@ -78,4 +80,5 @@ def _is_done(run: Run, draws: int, out_of_patience: bool) -> bool:
     if 1.5 * draws * run.draw_work < _POLISH_WORK and not out_of_patience:
         return diagnose(groups, **_STRICT).components_converged
     verdict = diagnose(groups)
-    return verdict.converged or (out_of_patience and verdict.stuck)
+    stuck = verdict.apart if run.mixture.family.own_loadings else verdict.stuck
+    return verdict.converged or (out_of_patience and stuck)

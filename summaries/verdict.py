@@ -58,10 +58,15 @@ class Verdict:
         return self.converged and bool(self.table.passed.all())
 
     @property
+    def apart(self) -> bool:
+        """Whether the chains have so far kept to different clusterings."""
+        apart = (self._failed.r_hat > MAX_RHAT) & (self._failed.ess < _STUCK_ESS * self.chains)
+        return bool(apart.any() or self._hold_different_partitions)
+
+    @property
     def stuck(self) -> bool:
         """Whether the chains stay in different clusterings, which more draws may not cure."""
-        apart = (self._failed.r_hat > MAX_RHAT) & (self._failed.ess < _STUCK_ESS * self.chains)
-        return self.draws >= _TELLING_DRAWS and bool(apart.any() or self._hold_different_partitions)
+        return self.draws >= _TELLING_DRAWS and self.apart
 
     @property
     def _hold_different_partitions(self) -> bool:

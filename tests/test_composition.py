@@ -43,6 +43,7 @@ def assert_finds(fit, truth=TRUTH):
     assert adjusted_rand_score(fit.labels, truth) > 0.9
 
 
+@pytest.mark.slow
 def test_residuals_on_a_covariate_that_is_far_from_centred(tmp_path):
     year = np.random.default_rng(1).uniform(1990, 2020, 100)
     with pm.Model() as model:

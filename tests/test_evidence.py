@@ -92,6 +92,7 @@ def test_a_prior_that_is_not_normalised():
 
 
 @pytest.mark.parametrize("family", ["EEE", "VVV"])
+@pytest.mark.slow
 def test_a_missing_cell_is_integrated_out(family):
     case = Case(family, 2)
     x, terms = case.x.copy(), []
@@ -125,6 +126,7 @@ def test_many_rows_in_one_component_match_the_formula():
     assert_matches(fit, exact.item(), draws=100, precision=0.4)
 
 
+@pytest.mark.slow
 def test_a_transform_is_charged_its_jacobian():
     x = np.exp(np.random.default_rng(0).normal(size=(20, 1)))
     logged = px.fit(x, "VII", transform="log", resolution=0, **QUICK)
@@ -180,6 +182,7 @@ def test_each_component_beyond_the_clusters_costs_a_mean_and_a_weight():
     assert tiles > 2 and charge == pytest.approx(tiles * 3)
 
 
+@pytest.mark.slow
 def test_compare_gives_bayes_factors(monkeypatch):
     monkeypatch.setattr("parsimix.selection.evidence._WORK", 3e8)
     data = px.datasets.faithful()[:40]

@@ -63,6 +63,7 @@ def test_a_draw_restores_the_chain_that_made_it(family):
         np.testing.assert_allclose(again[name][0][used], draw[name][used], rtol=1e-7, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_single_draws_end_to_end_follow_the_posterior_of_one_run():
     """Missing and rounded cells, which are not stored, must be redrawn given the rest."""
     x = np.random.default_rng(0).multivariate_normal([0, 0], [[4, 3.8], [3.8, 4]], 60).round()

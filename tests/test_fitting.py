@@ -32,6 +32,7 @@ def test_mean_k_of_old_faithful_agrees_with_other_samplers():
     assert float(k.mean()) == pytest.approx(4.2, abs=0.12)
 
 
+@pytest.mark.slow
 def test_chains_on_iris_cross_between_its_modes():
     fit = benchmark_fit(px.datasets.iris(), draws=4000, random_seed=0)
     assert ess_and_rhat(fit.idata["posterior"]["entropy"].values)[1] <= 1.01
@@ -149,6 +150,7 @@ def test_a_score_does_not_depend_on_its_competitors():
     assert alone.score["VEI"] == among.score["VEI"]
 
 
+@pytest.mark.slow
 def test_compare_is_the_same_on_any_executor():
     x = px.datasets.simulate("VII", 200, 2, 3, random_seed=0).data
     options = {"families": ["eii", "VII", "VVV"], "draws": 100, "random_seed": 0, **QUIET}

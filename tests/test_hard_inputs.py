@@ -29,6 +29,7 @@ def assert_recovers(result, truth=TRUTH):
 @pytest.mark.parametrize(
     "unit, offset, dtype", [([1e-8, 1e8], 0, float), (1, 1e9, float), (1, 1e4, "f4")]
 )
+@pytest.mark.slow
 def test_units_and_offsets(unit, offset, dtype):
     result = fit((BLOBS * unit + offset).astype(dtype))
     assert_recovers(result)
@@ -39,6 +40,7 @@ def test_units_and_offsets(unit, offset, dtype):
     assert variances == pytest.approx(1, abs=0.4)
 
 
+@pytest.mark.slow
 def test_order_of_rows_and_columns():
     shuffled = BLOBS[np.random.default_rng(1).permutation(300), ::-1]
     first, second = (fit(x, "VVV", draws=1500).k_posterior() for x in (BLOBS, shuffled))
@@ -46,6 +48,7 @@ def test_order_of_rows_and_columns():
 
 
 @pytest.mark.parametrize("extra", [np.ones(300), BLOBS[:, 0], BLOBS.sum(axis=1), np.arange(1, 301)])
+@pytest.mark.slow
 def test_a_useless_column_is_named_and_set_aside(extra):
     with pytest.warns(match="'useless'"):
         result = fit(pd.DataFrame(BLOBS, columns=["a", "b"]).assign(useless=extra))
@@ -59,6 +62,7 @@ def test_a_gross_outlier_stands_alone():
     assert (result.labels == result.labels[-1]).sum() == 1
 
 
+@pytest.mark.slow
 def test_a_cell_of_any_size_is_an_outlier(tmp_path):
     data = px.datasets.faithful().astype(float)
     data.loc[5, "waiting"] = 1e99
@@ -117,6 +121,7 @@ def test_one_gaussian_is_one_cluster(data):
     assert fit(data, draws=200).n_clusters == 1
 
 
+@pytest.mark.slow
 def test_stripes_from_every_chain():
     result = fit(noise(300, 2) * [10, 0.3] + np.outer(TRUTH, [0, 3]))
     assert result.n_clusters == 3
@@ -131,6 +136,7 @@ def test_two_clusters_with_one_centre():
 
 
 @pytest.mark.parametrize("columns", [8, 40])
+@pytest.mark.slow
 def test_forty_clusters_in_a_grid_or_a_line(columns):
     truth = np.arange(800) // 20
     result = fit(15.0 * np.c_[truth % columns, truth // columns] + noise(800, 2), draws=100)
@@ -138,6 +144,7 @@ def test_forty_clusters_in_a_grid_or_a_line(columns):
     assert result.idata["posterior"]["K"].min() >= 40
 
 
+@pytest.mark.slow
 def test_more_columns_than_a_cluster_has_rows():
     result = fit(noise(300, 256) + 2 * TRUTH[:, None], draws=100)
     assert_recovers(result)

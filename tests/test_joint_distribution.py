@@ -39,7 +39,7 @@ class Gnedin(px.PartitionPrior):
 @pytest.mark.parametrize(
     "position, family",
     [
-        pytest.param(position, family, marks=[pytest.mark.slow] * (position % 3 != 1))
+        pytest.param(position, family, marks=[pytest.mark.slow] * (family not in ("EVI", "VVV")))
         for position, family in enumerate(px.families.index)
     ],
 )
@@ -56,6 +56,7 @@ def test_the_defaults_as_they_are():
 
 
 @pytest.mark.parametrize("family", ["VVV", "EVV"])
+@pytest.mark.slow
 def test_a_fixed_scale_with_learned_dof(family):
     check = px.check_sampler(family, prior=FIXED_SCALE, draws=5000, random_seed=0)
     assert check, check
@@ -99,6 +100,7 @@ def _record(values):
 
 
 @pytest.mark.parametrize("family", ["VVV", "VEI"])
+@pytest.mark.slow
 def test_missing_and_rounded_cells(family):
     moves = Moves(births=2, blocked_sweep=True, cell_period=1)
     rng = np.random.default_rng(0)
@@ -106,6 +108,7 @@ def test_missing_and_rounded_cells(family):
     assert check, check
 
 
+@pytest.mark.slow
 def test_hyperparameters_of_the_user():
     with pm.Model():
         alpha = pm.LogNormal("alpha", pm.Normal("level", 0, 0.3), 0.5)
@@ -122,6 +125,7 @@ def test_hyperparameters_of_the_user():
 
 
 @pytest.mark.parametrize("family", ["EII", "VEE", "EVI"])
+@pytest.mark.slow
 def test_variable_dof_with_shared_parts(family):
     prior = px.ComponentPrior(kappa=0.5, dof=2 + pm.Gamma.dist(3, 1))
     partition = px.FiniteMixture(3)
@@ -148,6 +152,7 @@ def test_a_sampler_of_another_model_fails(monkeypatch):
     assert repr(check).startswith("FAILED")
 
 
+@pytest.mark.slow
 def test_a_sampler_whose_scale_follows_dof_fails(monkeypatch):
     advance = Chain.advance
 

@@ -40,6 +40,7 @@ def assert_finds(result, truth, index=0.9):
     [rng().lognormal(size=(500, 2)), rng().random((500, 2)), rng().standard_t(3, (300, 3))],
     ids=["lognormal", "uniform", "student"],
 )
+@pytest.mark.slow
 def test_one_group_of_any_shape_is_one_cluster(data):
     result = fit(data)
     assert result.n_clusters == 1 and np.mean(result.labels < 0) < 0.02
@@ -89,6 +90,7 @@ def test_a_shallow_valley_in_many_rows():
     assert_finds(fit(rng().normal(size=2000) + 2.5 * truth, draws=300), truth, 0.55)
 
 
+@pytest.mark.slow
 def test_old_faithful_has_one_answer():
     result = fit(px.datasets.faithful())
     assert result.n_clusters_credible_set() == [result.n_clusters] == [2] != [result.k_mode()]
@@ -167,6 +169,7 @@ class TestOutliers:
 
 
 class TestPilesAndCopies:
+    @pytest.mark.slow
     def test_a_floor_is_censored(self):
         result = fit(np.maximum(rng().normal(size=(400, 2)), -0.5))
         assert result.n_clusters == 1 and "at -0.5 in 'x1' (a floor)" in text(result)
@@ -178,6 +181,7 @@ class TestPilesAndCopies:
         assert "(a ceiling)" in text(result)
 
     @pytest.mark.parametrize("kind", ["normal", "exponential"])
+    @pytest.mark.slow
     def test_a_noise_column_that_is_half_zeros(self, kind):
         noise = getattr(rng(1), kind)(size=300) * (rng(2).random(300) < 0.5)
         assert_finds(fit(np.c_[rng().normal(size=(300, 2)) + 6 * HALVES[:, None], noise]), HALVES)

@@ -91,6 +91,7 @@ def test_the_enumeration_counts_an_exponent_as_copies():
 
 
 @pytest.mark.parametrize("row, step", [(4, 0), (0, 4)], ids=["missing", "rounded"])
+@pytest.mark.slow
 def test_a_latent_cell_of_a_weighted_row(row, step):
     """The cell is integrated out on a grid."""
     case = Case("VVV", 2)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 STRENGTH_SHAPE, STRENGTH_SCALE = 0.5, 0.005  # an inverse gamma, under which a factor may fade
-_NOISE_STEPS = 8  # each cuts the noise's error to about rank / columns of itself
+_NOISE_STEPS, _NOISE_TOLERANCE = 8, 0.02  # each cuts the error to about rank / columns of itself
 _SPARE_AXES, _POWER_STEPS = 6, 2  # of the subspace iteration (Halko, Martinsson and Tropp 2011)
 _LEAST_NOISE = 1e-8  # of a column's variance, which keeps whitened rows finite
 
@@ -47,5 +47,7 @@ def fit_factors(gaps: ndarray, most: int) -> tuple[ndarray, ndarray]:
     noise = variances = np.maximum((gaps**2).mean(axis=0), _LEAST_NOISE)
     for _ in range(_NOISE_STEPS):
         shared = noise * (fit_loadings(gaps / np.sqrt(noise), most) ** 2).sum(axis=0)
-        noise = np.maximum(variances - shared, np.maximum(noise / 100, _LEAST_NOISE))
+        noise, last = np.maximum(variances - shared, np.maximum(noise / 100, _LEAST_NOISE)), noise
+        if abs(np.log(noise / last)).mean() < _NOISE_TOLERANCE:
+            break
     return noise, fit_loadings(gaps / np.sqrt(noise), most)

@@ -25,8 +25,9 @@ _NEAREST_ROWS, _SMOOTHINGS = 15, 3
 
 
 def _squared_distances(rows: ndarray) -> ndarray:
-    distances = rows @ (-2 * rows.T)
-    lengths = distances.diagonal() / -2
+    distances = rows @ rows.T
+    lengths = distances.diagonal().copy()
+    distances *= -2
     distances += lengths
     distances += lengths[:, None]
     return distances.clip(0, out=distances)
