@@ -170,6 +170,13 @@ class TestWideTables:
         fit = px.fit(np.random.default_rng(0).normal(size=(500, 50)) @ factor.T, **QUICK)
         assert fit.n_clusters == 1 and fit.family in ("EEE", "VEE")
 
+    def test_many_curved_groups_are_not_tiled_by_a_shared_matrix(self):
+        rng, z, t = np.random.default_rng(0), np.arange(400) % 4, np.linspace(0, 1, 60)
+        shifts = rng.normal(0, 0.1, (400, 1))
+        curves = np.sin((6 + 4 * z[:, None]) * (t + shifts)) + 2 * np.cos(9 * z[:, None] * t)
+        fit = px.fit(curves + rng.normal(0, 0.05, curves.shape), **QUIET)
+        assert fit.family == "LRV" and adjusted_rand_score(z, fit.labels) > 0.9
+
     def test_groups_are_not_taken_for_factors(self):
         rng, z = np.random.default_rng(0), np.arange(120) % 4
         fit = px.fit(rng.normal(0, 0.8, (4, 100))[z] + rng.normal(size=(120, 100)), **QUICK)
