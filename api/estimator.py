@@ -170,7 +170,7 @@ class ParsimixMixture(ClusterMixin, BaseEstimator):
         """scikit-learn has checked the names, so columns then go by position."""
         check_is_fitted(self)
         frame, table = as_frame(self._validate(X, reset=False)), self.result_.mixture.table
-        return frame.set_axis(table.input_columns, axis=1)
+        return frame.set_axis(table.given_columns, axis=1)
 
     def _validate(self, X: Any, reset: bool) -> Any:
         """A frame keeps its names and index, and `parsimix.fit` decides what its columns are."""

@@ -8,6 +8,7 @@ import pandas as pd
 
 from parsimix.numerics.records import Records
 from parsimix.tables.discrete import COUNT
+from parsimix.tables.indicators import join_indicators
 from parsimix.tables.kinds import check_counts
 from parsimix.tables.knowledge import read_errors, read_marks
 from parsimix.tables.reading import list_names, names_of, read_frame, read_matrix, shorten
@@ -18,7 +19,7 @@ def read_new(table: Table, new: Any, errors: Any = None) -> Records:
     """Read new rows with `table`'s columns, scales and levels.
 
     Columns are matched by name if both sides have names, and others are then ignored.
-    Otherwise they are matched by position among `input_columns`. If the table has several
+    Otherwise they are matched by position among `given_columns`. If the table has several
     columns, a flat vector is one row, and so is a Series that is not named after a column.
     """
     frame = _aligned(table, new)
@@ -47,7 +48,7 @@ def read_new(table: Table, new: Any, errors: Any = None) -> Records:
 
 def _aligned(table: Table, new: Any) -> pd.DataFrame:
     """`new`, with the table's names on its columns."""
-    if isinstance(new, pd.Series) and len(table.input_columns) > 1:
+    if isinstance(new, pd.Series) and len(table.given_columns) > 1:
         new = new.to_frame() if str(new.name) in table.names else new.to_frame().T
     frame = read_frame(new)
     names, named = names_of(frame)
@@ -55,13 +56,16 @@ def _aligned(table: Table, new: Any) -> pd.DataFrame:
         names = tuple(map(str, frame.columns))
         named = not set(names).isdisjoint(table.names)
     if table.named and named:
-        if absent := sorted(set(table.names) - set(names), key=table.names.index):
+        frame = join_indicators(frame.set_axis(names, axis=1), table.indicators)
+        lacking = [name for name in table.names if name not in frame.columns]
+        wanted = [each for name in lacking for each in table.indicators.get(name, [name])]
+        if absent := [name for name in wanted if name not in names]:
             raise ValueError(
                 f"The new data is missing columns {list_names(absent)}. "
                 "Add them, filled with NaN if they were not measured."
             )
-        return frame.set_axis(names, axis=1)
-    names = table.input_columns
+        return frame
+    names = tuple(table.given_columns)
     if frame.shape == (len(names), 1) and np.ndim(new) == 1:
         frame = frame.T
     if frame.shape[1] != len(names):
@@ -69,4 +73,4 @@ def _aligned(table: Table, new: Any) -> pd.DataFrame:
             f"The new data has {frame.shape[1]} columns, but the fitted data had "
             f"{len(names)}: {list_names(names)}. Pass the same columns in the same order."
         )
-    return frame.set_axis(names, axis=1)
+    return join_indicators(frame.set_axis(names, axis=1), table.indicators)

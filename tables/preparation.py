@@ -12,6 +12,7 @@ import pandas as pd
 from parsimix.tables import notes, reading
 from parsimix.tables.discrete import COUNT
 from parsimix.tables.identifiers import is_identifier
+from parsimix.tables.indicators import describe_indicators, find_indicators, join_indicators
 from parsimix.tables.kinds import CONTINUOUS, IGNORE, Columns, Judge, Kind, read_columns, read_kinds
 from parsimix.tables.knowledge import (
     Knowledge,
@@ -65,7 +66,13 @@ def read_table(
         n: "auto" for n, s in zip(names, steps, strict=True) if are_related and s == "auto"
     }
     rows = slice(None) if weights is None else np.flatnonzero(weights)
-    columns = read_columns(read_marks(frame, limits), kinds | asked, rows, are_related)
+    frame, step_of = frame.set_axis(names, axis=1), dict(zip(names, steps, strict=True))
+    booleans = [name for name, dtype in zip(names, frame.dtypes, strict=True) if dtype.kind == "b"]
+    kinds = dict.fromkeys(booleans, "auto") | kinds | asked
+    indicators = find_indicators(frame, {name for name, kind in kinds.items() if kind == "auto"})
+    frame = join_indicators(frame, indicators)
+    names, steps = tuple(frame.columns), [step_of.get(name, "auto") for name in frame.columns]
+    columns = read_columns(read_marks(frame, limits), kinds, rows, are_related)
 
     inputs = columns.matrix.values
     measured = {*(requested if isinstance(requested, dict) else ()), *asked} - {
@@ -121,11 +128,13 @@ def read_table(
         distinct_row=distinct_row,
         discrete=(*discrete.values(), *(known or ())[:1]),
         limits={name: pair for name, pair in limits.items() if name in continuous},
+        indicators=indicators,
         input_known=known[1] if known else None,
         input_errors=np.column_stack(sds) if errors.keys() & set(continuous) else None,
     ).settled()
     sentences += [
         sentence,
+        describe_indicators(indicators),
         *notes.describe_knowledge(table),
         *notes.describe_heaps(values, {names[j]: roundings[j] for j in kept}, limits),
         notes.describe_missing(table.cells[:, : len(table.names)]),

@@ -11,6 +11,7 @@ import pandas as pd
 
 from parsimix.numerics.records import Records
 from parsimix.tables.discrete import KNOWN, DiscreteColumn
+from parsimix.tables.indicators import Indicators
 from parsimix.tables.kinds import CONTINUOUS
 from parsimix.tables.knowledge import Limits
 from parsimix.tables.reading import list_names
@@ -67,6 +68,8 @@ class Table:
         The other modelled columns, and last any known labels.
     limits : dict
         By name, the detection limits that the user gave.
+    indicators : dict
+        The user's columns behind each of `input_columns` that was joined from several.
     input_known, input_errors : ndarray of shape (len(index),) and (len(index), d), or None
         Each row's known label, as a position, and the standard deviation of each cell's error.
     """
@@ -90,6 +93,7 @@ class Table:
     distinct_row: np.ndarray | None = None
     discrete: tuple[DiscreteColumn, ...] = ()
     limits: Mapping[str, Limits] = field(default_factory=dict)
+    indicators: Indicators = field(default_factory=dict)
     input_known: np.ndarray | None = None
     input_errors: np.ndarray | None = None
 
@@ -98,6 +102,11 @@ class Table:
         """All input columns: as float64 or, if they are discrete, as their levels."""
         frame = pd.DataFrame(self.input_values, self.index, list(self.input_columns), copy=True)
         return self._decoded(frame)
+
+    @property
+    def given_columns(self) -> list[str]:
+        """`input_columns`, before any were joined."""
+        return [each for name in self.input_columns for each in self.indicators.get(name, [name])]
 
     @property
     def answers(self) -> tuple[DiscreteColumn, ...]:

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 from parsimix.selection.factors import are_related
 from parsimix.tables.knowledge import Knowledge
+from parsimix.tables.new_rows import read_new
 from parsimix.tables.preparation import read_table
 
 N = 120
@@ -184,3 +185,40 @@ def test_a_series_of_weights_is_matched_by_index():
     tables = [read(BASE, weights=each) for each in (weights, weights[::-1], weights.tolist())]
     for table in [*tables, read(BASE.assign(w=weights), weights="w")]:
         assert_array_equal(table.source_row, np.arange(N).repeat(weights))
+
+
+class TestIndicators:
+    frame = BASE.assign(home_town=cycle("New_York", "Oslo", "Rome", "Lima"), sex=cycle("f", "m"))
+
+    @pytest.mark.parametrize("dtype", [bool, int, float])
+    def test_they_give_the_table_of_their_categories(self, dtype):
+        table, clean = read(pd.get_dummies(self.frame, dtype=dtype)), read(self.frame)
+        assert table.discrete == clean.discrete
+        assert_array_equal(table.cells, clean.cells)
+
+    def test_a_dropped_level_is_one_more(self):
+        table = read(pd.get_dummies(self.frame, drop_first=True))
+        assert table.names == ("x", "colour", "home_town", "sex_m")
+        assert table.discrete[0].levels == ("green", "none of these", "red")
+
+    def test_a_row_of_missing_cells_is_missing(self):
+        spelt = pd.get_dummies(self.frame, dtype=float).to_numpy().copy()
+        spelt[3, 1:4] = np.nan
+        table = read(spelt)
+        assert table.names[1:3] == ("x1 to x3", "x4 to x7")
+        assert np.argwhere(np.isnan(table.cells)).tolist() == [[3, 1]]
+
+    def test_answers_that_are_rare_or_have_a_kind_stay_apart(self):
+        rare = BASE.assign(**{f"sign_{j}": np.arange(N) // 3 == j for j in range(4)})
+        assert not read(rare).indicators
+        assert not read(pd.get_dummies(BASE), kinds={"colour_green": "binary"}).indicators
+
+    def test_new_rows_may_have_either_form(self):
+        spelt = pd.get_dummies(BASE)
+        table = read(spelt)
+        for new in (spelt, spelt.iloc[:, ::-1], spelt.to_numpy(float), BASE):
+            assert_array_equal(read_new(table, new).codes, table.codes)
+        with pytest.raises(ValueError, match="missing columns 'colour_red'"):
+            read_new(table, spelt.drop(columns="colour_red"))
+        with pytest.raises(ValueError, match="spell one category"):
+            read_new(table, spelt.assign(colour_red=True))

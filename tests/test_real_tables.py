@@ -123,6 +123,18 @@ class TestMixedColumns:
         with pytest.raises(ValueError, match="'grade' is ordinal"):
             mixed.density("grade")
 
+    @pytest.mark.parametrize("convert", [pd.DataFrame, lambda frame: frame.to_numpy(float)])
+    def test_indicators_give_the_fit_of_their_category(self, convert, tmp_path):
+        rng = np.random.default_rng(0)
+        frame = pd.DataFrame({"a": rng.normal(6 * Z), "hue": rng.choice([*"rgby"], len(Z))})
+        spelt = convert(pd.get_dummies(frame))
+        fit, clean = (px.fit(each, "VVV", kinds="auto", **QUICK) for each in (spelt, frame))
+        assert_array_equal(fit.score_samples(spelt), clean.score_samples(frame))
+        assert fit.n_clusters == 2 and "Indicator columns are joined" in str(fit)
+        assert_survives(fit, spelt, tmp_path)
+        estimator = px.ParsimixMixture(draws=50, chains=1, random_state=0).fit(spelt)
+        assert adjusted_rand_score(Z, estimator.predict(spelt)) > 0.95
+
     def test_without_a_continuous_column(self, tmp_path):
         frame = survey().drop(columns=["age", "noise"])
         fit = px.fit(frame, **QUICK)
