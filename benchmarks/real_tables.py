@@ -51,7 +51,7 @@ def _fit(data: pd.DataFrame, seed: int) -> tuple[np.ndarray, str, bool]:
 def columns() -> None:
     """Three clusters with three factors each, in 500 rows."""
     rng, z, rows = np.random.default_rng(0), np.arange(500) % 3, {}
-    for d in (50, 500, 5000):
+    for d in (50, 100, 200, 500, 1000, 2000, 5000):
         x = 2 * rng.normal(size=(3, d))[z] + rng.normal(size=(500, 3)) @ rng.normal(size=(3, d))
         x += rng.normal(size=x.shape)
         for family in ("LRE", "LRV"):

@@ -11,13 +11,14 @@ def of_low_rank(family: Family, n: int, d: int, k: int, moving: float) -> Costs:
     in_tile, singly = 2 + 0.15 * entries, 20 + 8 * rank + d + 0.25 * entries
     joining, loadings = in_tile + 2 * d, 10 * entries + 1.5 * entries * rank
     pool = min(2 * n / k, n)
+    scattered = min(max(d / 200, 1), 6)  # a row picked at random loads its whole tile from memory
+    split = (1 / k + 0.1) * (100 * singly + n / k * (3 * in_tile + 2 * joining)) + 6 * singly
     return Costs(
         sweep=n * (8 + k * in_tile),
         parameters=n * (2 * singly + joining + 2 * rank**2) + sets * loadings + d * (300 + 15 * k),
         collapsed_row=(k + 1) * (in_tile + moving * (singly + 16 * in_tile)),
-        split_merge=(1 / k + 0.1) * (100 * singly + n / k * (3 * in_tile + 2 * joining))
-        + 6 * singly,
-        reallocation=n + pool * (150 + 20 * in_tile + 10 * joining) + 200 * singly,
+        split_merge=scattered * split,
+        reallocation=scattered * (n + pool * (150 + 20 * in_tile + 10 * joining) + 200 * singly),
         birth=100 + (k + 4) * singly / 2 + family.own_loadings * loadings / 2,
         cell_scan=n * (3 * d + 2 * singly),
         cell_draws=n * 100 * d,
