@@ -12,7 +12,7 @@ from parsimix.models.components.low_rank import principal_axes
 from parsimix.numerics import band
 from parsimix.numerics.stacks import Gaussians, roots_of
 
-_MOST_AXES = 16
+_MOST_AXES = 16  # on 10, joins of real groups can cascade
 _BOX_SIDE = 6.0  # in deviations, which is about the range of a thousand rows
 _FAR = 100.0  # deviations; a mean further out counts as so far, or rounding would hide the others
 

@@ -21,7 +21,7 @@ from parsimix.samplers.components.low_rank.state import LowRankState
 
 _LOOK_AHEAD = 3  # joins that may lose, in case a later one gains more
 _NEIGHBOURS = 3  # of each cluster, which it may be joined to
-_NEAREST_ROWS, _SMOOTHINGS = 15, 3
+_NEAREST_ROWS, _SMOOTHINGS = 15, 3  # so that a row feels a few dozen others
 
 
 def _squared_distances(rows: ndarray) -> ndarray:
